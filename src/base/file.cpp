@@ -1,0 +1,21 @@
+#include "base/file.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "base/error.h"
+
+namespace minke {
+
+std::string read_file(const std::filesystem::path& path) {
+  if (std::filesystem::is_directory(path)) throw InputError("{} is a folder, not a file.", path.string());
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) throw InputError("{} cannot be read: {}.", path.string(), std::strerror(errno));
+  std::ostringstream text;
+  text << file.rdbuf();
+  return std::move(text).str();
+}
+
+}  // namespace minke

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace minke {
+
+// Throws an InputError that names the path and the cause.
+std::string read_file(const std::filesystem::path& path);
+
+}  // namespace minke

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "program/step.h"
+
+namespace minke {
+
+struct LogprobOptions {
+  // Score the prompt from this position on. Position 0 has no logprob, so scores begin at 1 at the earliest.
+  std::optional<int> prompt_from;
+  int top = 0;
+  std::vector<TokenId> asked;
+};
+
+// One sequence to generate. The caller has checked it: ids are inside the vocabulary, the prompt is not empty, and
+// prompt and output together fit the engine's context.
+struct Request {
+  std::vector<TokenId> prompt;
+  int max_new_tokens = 0;            // 0 only reads the prompt
+  int min_new_tokens = 0;            // stop tokens are barred until then
+  std::vector<TokenId> stop_tokens;  // the model's end tokens included, unless they are ignored
+  Sampler sampler;
+  float frequency_penalty = 0;
+  float presence_penalty = 0;
+  float repetition_penalty = 1;
+  std::vector<std::pair<TokenId, float>> logit_bias;
+  std::optional<LogprobOptions> logprobs;
+  std::string cache_salt;  // prefixes are shared only between equal salts
+};
+
+struct ScoredToken {
+  TokenId token = 0;
+  float logprob = 0;  // this and the rest only if the request has `logprobs`
+  std::vector<TokenLogprob> top;
+  std::vector<TokenLogprob> asked;
+};
+
+enum class Finish { Stop, Length, Aborted, Failed };
+
+// What a request gained since its last update.
+struct Update {
+  std::vector<ScoredToken> prompt;  // every scored prompt position, in the first update
+  std::vector<ScoredToken> output;  // a stop token is the last
+  int cached_tokens = 0;            // of the prompt, at first admission
+  int retractions = 0;
+  std::optional<Finish> finish;  // in the last update, of which there is always exactly one
+  std::string failure;           // why, if Failed
+};
+
+// Runs on the engine's thread, so it only hands the update over.
+using UpdateSink = std::function<void(Update)>;
+
+}  // namespace minke

@@ -1,0 +1,11 @@
+# Python for the end-to-end tests, with the outside references that judge them.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.12
+  - pytorch=2.*=cpu*
+  - transformers=5.17
+  - jinja2
+  - openai
+  - httpx
+  - psutil
+  - pytest
