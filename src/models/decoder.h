@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "checkpoint/config.h"
+#include "program/builder.h"
+
+// The parts that architectures share.
+namespace minke::models {
+
+// A layer's attention or feed-forward half: from the normalised stream to what is added to it.
+using Block = std::function<Value(Builder&, Value in, const Module& module, int layer)>;
+
+// Embedding, pre-norm layers, final norm and head.
+Program decoder(const Config& config, const Block& attention, const Block& feed_forward);
+
+struct GroupedAttention {
+  int default_head_width = 0;  // 0 divides the hidden size among the heads
+  bool input_bias = false;
+  bool output_bias = false;
+  bool head_norms = false;
+};
+
+Block grouped_attention(const Config& config, const GroupedAttention& options);
+Block latent_attention(const Config& config);
+
+Block dense_mlp(const Config& config);
+
+// Dense for the first layers, then routed experts beside shared ones.
+Block deepseek_mixture(const Config& config, op::Routing routing, bool choice_bias);
+
+}  // namespace minke::models

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "program/ops.h"
+#include "program/step.h"
+#include "weights/weight.h"
+
+namespace minke {
+
+// The only thing about a buffer that varies from step to step: a row per token, or a row per output.
+enum class Rows { Tokens, Outputs };
+
+struct Buffer {
+  Rows rows = Rows::Tokens;
+  int width = 0;
+};
+
+// What one layer remembers of a position.
+struct Cache {
+  int heads = 0;
+  int key_width = 0;
+  int value_width = 0;
+  bool latent = false;  // the value is the start of the key, and is not stored again
+};
+
+// A model's forward pass, as a list that never changes.
+struct Program {
+  std::vector<Op> ops;
+  std::vector<Buffer> buffers;
+  std::vector<Weight> weights;
+  std::vector<Cache> caches;
+  Layout cache_layout = Layout::F32;  // or BF16
+  int vocabulary = 0;
+  // Tensors whose names contain one of these may be in the checkpoint without being used.
+  std::vector<std::string> spare_tensors;
+};
+
+// Calls `visit` on each value that the op reads or writes.
+void visit_values(Op& op, const std::function<void(Value&)>& visit);
+
+}  // namespace minke

@@ -1,0 +1,82 @@
+#include "weights/source.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <vector>
+
+#include "base/random.h"
+#include "weights/half.h"
+
+namespace minke {
+namespace {
+
+class CheckpointWeights final : public WeightSource {
+ public:
+  explicit CheckpointWeights(const TensorFiles& files) : files_(files) {}
+
+ private:
+  void read_tensor(WeightKind, const WeightPart& part, uint64_t first, std::span<float> out) const override {
+    const TensorInfo& tensor = *files_.find(part.tensor);
+    const uint64_t offset = first * element_bytes(tensor.dtype);
+    if (tensor.dtype == DType::F32) return files_.read(tensor, offset, std::as_writable_bytes(out));
+
+    const auto buffer = std::make_unique_for_overwrite<uint16_t[]>(out.size());
+    const std::span halves(buffer.get(), out.size());
+    files_.read(tensor, offset, std::as_writable_bytes(halves));
+    if (tensor.dtype == DType::BF16) {
+      std::ranges::transform(halves, out.begin(), [](uint16_t bits) { return from_bf16(bits); });
+    } else {
+      std::ranges::transform(halves, out.begin(), [](uint16_t bits) { return from_f16(bits); });
+    }
+  }
+
+  const TensorFiles& files_;
+};
+
+class DummyWeights final : public WeightSource {
+  void read_tensor(WeightKind kind, const WeightPart& part, uint64_t first, std::span<float> out) const override {
+    // Small embeddings would drown in the first layer's output, and every token would choose the same experts.
+    const float deviation = kind == WeightKind::Embedding ? 1.0F : 0.02F;
+    const float mean = kind == WeightKind::Norm ? 1.0F : 0.0F;
+    // The sum of eight random bytes is close enough to normal.
+    const float scale = deviation / std::sqrt(8 * (256 * 256 - 1) / 12.0F);
+    const uint64_t seed = std::hash<std::string>{}(part.tensor);
+    for (size_t i = 0; i < out.size(); ++i) {
+      const uint64_t bytes = random_bits(seed, first + i);
+      const uint64_t pairs = (bytes & 0x00ff00ff00ff00ff) + (bytes >> 8 & 0x00ff00ff00ff00ff);
+      const int sum = static_cast<int>(pairs * 0x0001000100010001 >> 48);
+      out[i] = mean + scale * static_cast<float>(sum - 4 * 255);
+    }
+  }
+};
+
+}  // namespace
+
+void WeightSource::read(const Weight& weight, int matrix, int first_row, std::span<float> out) const {
+  const size_t columns = weight.columns;
+  if (weight.transposed) {
+    const WeightPart& part = weight.matrices[matrix].front();
+    std::vector<float> block(columns * weight.rows);
+    read_tensor(weight.kind, part, uint64_t{1} * part.first_row * weight.rows, block);
+    for (size_t row = 0; row < out.size() / columns; ++row) {
+      for (size_t i = 0; i < columns; ++i) out[row * columns + i] = block[i * weight.rows + first_row + row];
+    }
+    return;
+  }
+  for (const WeightPart& part : weight.matrices[matrix]) {
+    const int skipped = std::min(first_row, part.rows);
+    const size_t count = std::min(out.size(), (part.rows - skipped) * columns);
+    if (count > 0) read_tensor(weight.kind, part, (part.first_row + skipped) * columns, out.first(count));
+    out = out.subspan(count);
+    first_row -= skipped;
+  }
+}
+
+std::unique_ptr<WeightSource> checkpoint_weights(const TensorFiles& files) {
+  return std::make_unique<CheckpointWeights>(files);
+}
+
+std::unique_ptr<WeightSource> dummy_weights() { return std::make_unique<DummyWeights>(); }
+
+}  // namespace minke

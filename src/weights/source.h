@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "checkpoint/tensor.h"
+#include "weights/weight.h"
+
+namespace minke {
+
+// Where the numbers of weights come from. Thread-safe.
+class WeightSource {
+ public:
+  virtual ~WeightSource() = default;
+
+  // Fills `out` with whole rows of one of the weight's matrices.
+  void read(const Weight& weight, int matrix, int first_row, std::span<float> out) const;
+
+ private:
+  // `first` counts elements from the start of the part's tensor.
+  virtual void read_tensor(WeightKind kind, const WeightPart& part, uint64_t first, std::span<float> out) const = 0;
+};
+
+// The files outlive the source, and have passed check_tensors().
+std::unique_ptr<WeightSource> checkpoint_weights(const TensorFiles& files);
+
+// For --load-format dummy: the same random numbers on every run, scaled so that tokens spread over the experts.
+std::unique_ptr<WeightSource> dummy_weights();
+
+}  // namespace minke
