@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cfloat>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -30,12 +32,16 @@ struct SequenceRun {
   int outputs = 0;                  // how many of the last tokens have an entry in Step::outputs
 };
 
-// The logit is divided by `repetition` if positive and multiplied by it otherwise; then `bias` is added, which may be
-// minus infinity.
 struct LogitEdit {
   TokenId token = 0;
   float repetition = 1;
-  float bias = 0;
+  float bias = 0;  // minus infinity bars the token
+
+  // Stays finite, so that there is always a token to draw.
+  float apply(float logit) const {
+    const auto finite = [](float value) { return std::clamp(value, -FLT_MAX, FLT_MAX); };
+    return finite(finite(logit > 0 ? logit / repetition : logit * repetition) + bias);
+  }
 };
 
 // The three filters each judge the whole tempered distribution, and a token must pass all. Ties stay together.
@@ -68,7 +74,7 @@ struct Output {
   bool finite = true;   // if not, the logits held a NaN or an infinity and the other results mean nothing
 };
 
-// One forward pass. It and everything that it points to stay untouched from Backend::submit until Backend::wait.
+// One forward pass. It and everything that it points to stay untouched from Executor::submit until Executor::wait.
 struct Step {
   std::vector<SequenceRun> runs;
   std::vector<Output> outputs;  // in the order of the runs

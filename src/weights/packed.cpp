@@ -1,0 +1,89 @@
+#include "weights/packed.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "weights/half.h"
+
+namespace minke {
+namespace {
+
+template <Layout L>
+auto encode(float value) {
+  if constexpr (L == Layout::F32) return value;
+  if constexpr (L == Layout::F16) return to_f16(value);
+  if constexpr (L == Layout::BF16) return to_bf16(value);
+  // A NaN is no code; its row's scale carries it instead.
+  if constexpr (L == Layout::Int8) return static_cast<uint8_t>(std::max(0.0F, value + kCodeOffset));
+}
+
+template <Layout L>
+using Element = decltype(encode<L>(0));
+
+template <Layout L>
+float decode(Element<L> element) {
+  if constexpr (L == Layout::F32) return element;
+  if constexpr (L == Layout::F16) return from_f16(element);
+  if constexpr (L == Layout::BF16) return from_bf16(element);
+  if constexpr (L == Layout::Int8) return static_cast<float>(element - kCodeOffset);
+}
+
+void with_layout(Layout layout, auto body) {
+  switch (layout) {
+    case Layout::F32:
+      return body.template operator()<Layout::F32>();
+    case Layout::F16:
+      return body.template operator()<Layout::F16>();
+    case Layout::BF16:
+      return body.template operator()<Layout::BF16>();
+    case Layout::Int8:
+      return body.template operator()<Layout::Int8>();
+  }
+}
+
+}  // namespace
+
+void pack_rows(const PackedMatrix& matrix, int first_row, std::span<const float> values) {
+  const PackedShape& shape = matrix.shape;
+  const int given = first_row + static_cast<int>(values.size() / shape.columns);
+  const int end = given == shape.rows ? shape.padded_rows() : given;
+
+  with_layout(shape.layout, [&]<Layout L> {
+    std::vector<float> padded(shape.padded_columns());
+    std::vector<Element<L>> encoded(padded.size());
+    for (int row = first_row; row < end; ++row) {
+      const auto next = values.first(row < given ? shape.columns : 0);
+      values = values.subspan(next.size());
+      std::fill(std::ranges::copy(next, padded.begin()).out, padded.end(), 0.0F);
+      if constexpr (L == Layout::Int8) {
+        int8::rotate(padded);
+        matrix.scales()[row] = int8::to_codes(padded);
+      }
+      std::ranges::transform(padded, encoded.begin(), [](float value) { return encode<L>(value); });
+
+      auto* panel = reinterpret_cast<Element<L>*>(matrix.panel_of(row));
+      const Element<L>* from = encoded.data();
+      for (size_t input = 0, count = encoded.size(); input < count; input += lane_inputs(L)) {
+        std::memcpy(panel + panel_index(L, row % kPanelRows, input), from + input, lane_inputs(L) * sizeof(*from));
+      }
+    }
+  });
+}
+
+void unpack_row(const PackedMatrix& matrix, int row, std::span<float> out) {
+  out = out.first(matrix.shape.padded_columns());
+  with_layout(matrix.shape.layout, [&]<Layout L> {
+    const auto* panel = reinterpret_cast<const Element<L>*>(matrix.panel_of(row));
+    for (size_t input = 0; input < out.size(); ++input) {
+      out[input] = decode<L>(panel[panel_index(L, row % kPanelRows, input)]);
+    }
+    if constexpr (L == Layout::Int8) {
+      for (float& value : out) value *= matrix.scales()[row];
+      int8::rotate(out);
+    }
+  });
+}
+
+}  // namespace minke
