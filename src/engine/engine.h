@@ -12,10 +12,11 @@ namespace minke {
 
 struct EngineOptions {
   StepLimits limits;  // those that the executor was bound with; the pool holds at least one full context
-  // While others decode, a step takes only as much prompt as fits this time. Without it, only limits.tokens applies.
+  // While others decode, a step takes only as much prompt as fits this time, and otherwise twice as much. Without it,
+  // only limits.tokens applies.
   std::optional<double> chunk_seconds = 2.0;
   bool prefix_cache = true;
-  int max_queued = 0;  // waiting requests
+  int max_queued = 4096;  // requests that wait for a slot or for pages
 };
 
 struct EngineStatus {
@@ -24,6 +25,7 @@ struct EngineStatus {
   int free_pages = 0;
   int cached_pages = 0;  // held by the prefix cache alone
   int used_pages = 0;
+  int64_t evicted_pages = 0;     // since the start
   double tokens_per_second = 0;  // generated, recently
   bool healthy = true;           // false once a step has thrown; every request fails from then on
 };
@@ -31,7 +33,7 @@ struct EngineStatus {
 // Serves requests on a thread of its own. Every method may be called from any thread, and none waits for a step.
 class Engine {
  public:
-  using Ticket = uint64_t;
+  using Ticket = minke::Ticket;
 
   Engine(Executor& executor, const EngineOptions& options);
   // Aborts what is left.

@@ -11,6 +11,9 @@
 
 namespace minke {
 
+// Names a request inside the engine.
+using Ticket = uint64_t;
+
 struct LogprobOptions {
   // Score the prompt from this position on. Position 0 has no logprob, so scores begin at 1 at the earliest.
   std::optional<int> prompt_from;
@@ -39,6 +42,8 @@ struct ScoredToken {
   float logprob = 0;  // this and the rest only if the request has `logprobs`
   std::vector<TokenLogprob> top;
   std::vector<TokenLogprob> asked;
+
+  bool operator==(const ScoredToken&) const = default;
 };
 
 enum class Finish { Stop, Length, Aborted, Failed };
@@ -47,7 +52,7 @@ enum class Finish { Stop, Length, Aborted, Failed };
 struct Update {
   std::vector<ScoredToken> prompt;  // every scored prompt position, in the first update
   std::vector<ScoredToken> output;  // a stop token is the last
-  int cached_tokens = 0;            // of the prompt, at first admission
+  int cached_tokens = 0;            // of the prompt, before any retraction
   int retractions = 0;
   std::optional<Finish> finish;  // in the last update, of which there is always exactly one
   std::string failure;           // why, if Failed
