@@ -28,7 +28,7 @@ spdlog::level::level_enum to_spdlog(Level level) {
 
 void set_level(Level level) { logger().set_level(to_spdlog(level)); }
 
-void write(Level level, std::string_view message) {
+std::string escape_controls(std::string_view message) {
   std::string line;
   for (const unsigned char byte : message) {
     if (byte < 0x20 || byte == 0x7f) {
@@ -37,7 +37,9 @@ void write(Level level, std::string_view message) {
       line += static_cast<char>(byte);
     }
   }
-  logger().log(to_spdlog(level), line);
+  return line;
 }
+
+void write(Level level, std::string_view message) { logger().log(to_spdlog(level), escape_controls(message)); }
 
 }  // namespace minke::log

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -11,7 +12,10 @@ enum class Level { Debug, Info, Warning, Error };
 
 void set_level(Level level);
 
-// Writes one line to stderr. Control characters are escaped, so quoted input cannot forge a line or drive a terminal.
+// So that quoted input cannot forge a line or drive a terminal.
+std::string escape_controls(std::string_view message);
+
+// Writes one line to stderr, with control characters escaped.
 void write(Level level, std::string_view message);
 
 template <class... Args>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "base/json_fwd.h"
 #include "options/settings.h"
 
@@ -7,5 +9,8 @@ namespace minke {
 
 // One flat object with every honoured flag under its snake_case name, for /server_info. Keys are left out.
 Json flag_values(const Settings& settings);
+
+// Throws an InputError that names the flag.
+void check_json_object(std::string_view text, std::string_view flag);
 
 }  // namespace minke

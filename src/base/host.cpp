@@ -1,0 +1,140 @@
+#include "base/host.h"
+
+#include <algorithm>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include <hwloc.h>
+
+#include "base/bytes.h"
+#include "base/file.h"
+#include "base/split.h"
+
+namespace minke {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Which files exist depends on the cgroup version and on the controllers that are enabled.
+std::string text_if_present(const fs::path& path) {
+  std::error_code error;
+  return fs::exists(path, error) ? read_file(path) : "";
+}
+
+// Nothing for "max" and -1, which mean no limit.
+std::optional<uint64_t> amount_in(const fs::path& path, size_t word = 0) {
+  const std::string text = text_if_present(path);
+  const auto words = split_any(text, " \n");
+  const auto value = word < words.size() ? parse_size(words[word]) : std::nullopt;
+  return value && *value >= 0 ? std::optional<uint64_t>(*value) : std::nullopt;
+}
+
+uint64_t amount_after(std::string_view text, std::string_view key) {
+  const auto words = split_any(text, " \t\n");
+  const auto found = std::ranges::find(words, key);
+  return words.end() - found >= 2 ? parse_size(found[1]).value_or(0) : 0;
+}
+
+// The folders of this process's cgroup and its visible ancestors in one hierarchy. Version 2 has no controller name.
+std::vector<fs::path> cgroup_folders(const fs::path& root, std::string_view controller) {
+  const std::string memberships = text_if_present(root / "proc/self/cgroup");
+  fs::path group;
+  for (const std::string_view line : split_any(memberships, "\n")) {  // id:controllers:path
+    const size_t first = line.find(':') + 1;
+    const size_t second = line.find(':', first);
+    const std::string_view controllers = line.substr(first, second - first);
+    if (controllers == controller || list_contains(controllers, controller, ",")) group = line.substr(second + 1);
+  }
+
+  const std::string mounts = text_if_present(root / "proc/self/mountinfo");
+  for (const std::string_view line :
+       split_any(mounts, "\n")) {  // id parent device root point ... - type source options
+    const auto fields = split_any(line, " ");
+    if (fields.size() < 10) continue;
+    const std::string_view type = fields[fields.size() - 3];
+    if (controller.empty() ? type != "cgroup2" : type != "cgroup" || !list_contains(fields.back(), controller, ",")) {
+      continue;
+    }
+    std::vector<fs::path> folders{root / fs::path(fields[4]).relative_path()};
+    for (const fs::path& part : group.lexically_relative(fields[3])) {
+      if (part == "." || part == "..") break;
+      folders.push_back(folders.back() / part);
+    }
+    return folders;
+  }
+  return {};
+}
+
+std::optional<CgroupMemory> tightest_memory_limit(const fs::path& root) {
+  // Version 1 shows the lack of a limit as a number near 2^63.
+  constexpr uint64_t kUnlimited = uint64_t{1} << 62;
+  std::optional<CgroupMemory> tightest;
+  const auto consider = [&](const fs::path& folder, const char* limit_file, const char* usage_file,
+                            const std::string& prefix) {
+    const uint64_t limit = amount_in(folder / limit_file).value_or(kUnlimited);
+    if (limit >= kUnlimited) return;
+    const std::string stat = text_if_present(folder / "memory.stat");
+    const uint64_t usage = amount_in(folder / usage_file).value_or(0);
+    const uint64_t cache = amount_after(stat, prefix + "active_file") + amount_after(stat, prefix + "inactive_file");
+    const uint64_t available = limit - std::min(limit, usage - std::min(usage, cache));
+    if (!tightest || available < tightest->available_bytes) tightest = {limit, available};
+  };
+  for (const fs::path& folder : cgroup_folders(root, "memory")) {
+    consider(folder, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_");
+  }
+  for (const fs::path& folder : cgroup_folders(root, "")) {
+    consider(folder, "memory.max", "memory.current", "");
+    // Past this one a process is not killed, but throttled until it is of no use.
+    consider(folder, "memory.high", "memory.current", "");
+  }
+  return tightest;
+}
+
+std::optional<double> tightest_cpu_quota(const fs::path& root) {
+  std::optional<double> tightest;
+  const auto consider = [&](std::optional<uint64_t> quota, std::optional<uint64_t> period) {
+    if (!quota || period.value_or(0) == 0) return;
+    const double cpus = static_cast<double>(*quota) / static_cast<double>(*period);
+    tightest = std::min(cpus, tightest.value_or(cpus));
+  };
+  for (const fs::path& folder : cgroup_folders(root, "cpu")) {
+    consider(amount_in(folder / "cpu.cfs_quota_us"), amount_in(folder / "cpu.cfs_period_us"));
+  }
+  for (const fs::path& folder : cgroup_folders(root, "")) {
+    consider(amount_in(folder / "cpu.max", 0), amount_in(folder / "cpu.max", 1));
+  }
+  return tightest;
+}
+
+int count_allowed_cores() {
+  hwloc_topology_t topology = nullptr;
+  if (hwloc_topology_init(&topology) != 0) throw std::bad_alloc();
+  const std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> owner(topology, hwloc_topology_destroy);
+  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_RESTRICT_TO_CPUBINDING);
+  if (hwloc_topology_load(topology) != 0) throw std::runtime_error("hwloc cannot read this host's topology.");
+  return static_cast<int>(hwloc_get_nbobjs_by_depth(topology, hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE)));
+}
+
+}  // namespace
+
+// Rounded down, because workers that wait for each other all stall when one of them is throttled.
+int HostFacts::usable_cores() const { return std::clamp(static_cast<int>(cpu_quota.value_or(cores)), 1, cores); }
+
+bool HostFacts::cgroup_binds_memory() const {
+  return cgroup_memory && cgroup_memory->available_bytes < system_available_bytes;
+}
+
+uint64_t HostFacts::available_bytes() const {
+  return cgroup_binds_memory() ? cgroup_memory->available_bytes : system_available_bytes;
+}
+
+HostFacts read_host_facts(const fs::path& root) {
+  return {.cores = count_allowed_cores(),
+          .cpu_quota = tightest_cpu_quota(root),
+          .system_available_bytes = amount_after(read_file(root / "proc/meminfo"), "MemAvailable:") * kKiB,
+          .cgroup_memory = tightest_memory_limit(root)};
+}
+
+}  // namespace minke

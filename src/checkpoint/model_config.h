@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "checkpoint/config.h"
+
+namespace minke {
+
+// The folder's config.json, with its keys replaced by those of `overrides`, the text of a JSON object.
+Config read_model_config(const std::filesystem::path& folder, std::string_view overrides);
+
+// The folder's generation_config.json, which is empty if there is none.
+Config read_generation_config(const std::filesystem::path& folder);
+
+}  // namespace minke

@@ -1,0 +1,204 @@
+#include "options/parse.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include <fmt/ranges.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/split.h"
+#include "options/flag_values.h"
+#include "options/flags.h"
+
+namespace minke {
+namespace {
+
+struct Spelling {
+  std::string_view name;
+  const Flag* flag;
+  Support support;
+};
+
+struct GivenFlag {
+  Spelling spelling;
+  std::vector<std::string_view> values;
+};
+
+std::vector<Spelling> all_spellings() {
+  std::vector<Spelling> spellings;
+  for (const FlagGroup& group : flag_table()) {
+    for (const Flag& flag : group.flags) {
+      for (const std::string_view name : split_any(flag.names, " ")) spellings.push_back({name, &flag, group.support});
+    }
+  }
+  return spellings;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      diagonal =
+          std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == to[i - 1] ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+Spelling resolve(std::string_view typed, std::span<const Spelling> spellings) {
+  if (const auto exact = std::ranges::find(spellings, typed, &Spelling::name); exact != spellings.end()) return *exact;
+
+  std::vector<Spelling> matches;
+  for (const Spelling& spelling : spellings) {
+    const bool alias_of_last = !matches.empty() && matches.back().flag == spelling.flag;
+    if (typed.size() > 2 && spelling.name.starts_with(typed) && !alias_of_last) matches.push_back(spelling);
+  }
+  if (matches.size() == 1) return matches.front();
+  if (!matches.empty()) {
+    std::vector<std::string_view> names(matches.size());
+    std::ranges::transform(matches, names.begin(), &Spelling::name);
+    throw InputError("{} is the start of several flags.", typed).with_fix("write one of {}.", fmt::join(names, ", "));
+  }
+
+  // A flag that was quoted together with its value may hold a key.
+  const std::string_view shown = typed.substr(0, std::min<size_t>(typed.find(' '), 80));
+  const auto distance = [&](const Spelling& spelling) { return edit_distance(shown, spelling.name); };
+  throw InputError("{}{} is not a flag of minke.", shown, shown == typed ? "" : "...")
+      .with_fix("the nearest is {}; --help lists them.", std::ranges::min(spellings, {}, distance).name);
+}
+
+bool looks_like_flag(std::string_view argument) {
+  return argument.size() > 1 && argument.starts_with('-') && !parse_number(argument);
+}
+
+// Keeps the last of each flag's repeats.
+std::vector<GivenFlag> split_flags(std::span<const std::string> arguments) {
+  const std::vector<Spelling> spellings = all_spellings();
+  std::vector<GivenFlag> flags;
+  std::vector<std::string_view> loose;
+  for (size_t next = 0; next < arguments.size();) {
+    const std::string_view argument = arguments[next++];
+    if (!looks_like_flag(argument)) {
+      loose.push_back(argument);
+      continue;
+    }
+    const size_t equals = argument.find('=');
+    GivenFlag given{resolve(argument.substr(0, equals), spellings)};
+    const Arity arity = given.spelling.flag->arity();
+    if (equals != std::string_view::npos) {
+      if (arity == Arity::Switch) throw InputError("{} takes no value.", given.spelling.name);
+      given.values.push_back(argument.substr(equals + 1));
+    } else if (arity != Arity::Switch) {
+      while (next < arguments.size() && !looks_like_flag(arguments[next])) {
+        given.values.emplace_back(arguments[next++]);
+        if (arity == Arity::One) break;
+      }
+      if (given.values.empty()) throw InputError("{} needs a value.", given.spelling.name);
+    }
+    std::erase_if(flags, [&](const GivenFlag& earlier) { return earlier.spelling.flag == given.spelling.flag; });
+    flags.push_back(std::move(given));
+  }
+
+  const Spelling model = resolve("--model", spellings);
+  const bool named =
+      std::ranges::any_of(flags, [&](const GivenFlag& given) { return given.spelling.flag == model.flag; });
+  if (loose.size() > (named ? 0 : 1)) throw InputError("The argument '{:.80}' belongs to no flag.", loose.back());
+  if (!loose.empty()) flags.push_back({model, loose});
+  return flags;
+}
+
+// Checks a flag's value and stores it, whichever type its member has.
+class ValueReader {
+ public:
+  ValueReader(const GivenFlag& given, Settings& settings)
+      : flag_(*given.spelling.flag), name_(given.spelling.name), values_(given.values), settings_(settings) {}
+
+  void operator()(std::monostate) const {}
+  void operator()(bool Settings::* member) const { settings_.*member = true; }
+  void operator()(int Settings::* member) const { settings_.*member = static_cast<int>(whole()); }
+  void operator()(std::optional<int> Settings::* member) const { settings_.*member = static_cast<int>(whole()); }
+  void operator()(std::optional<int64_t> Settings::* member) const { settings_.*member = whole(); }
+  void operator()(double Settings::* member) const { settings_.*member = in_range(parse_number(value()), "a number"); }
+  void operator()(std::string Settings::* member) const { settings_.*member = text(); }
+
+  void operator()(std::vector<std::string> Settings::* member) const {
+    for (const std::string_view list : values_) {
+      for (const std::string_view item : split_any(list, ", ")) (settings_.*member).emplace_back(item);
+    }
+  }
+
+ private:
+  std::string_view value() const { return values_.front(); }
+
+  int64_t whole() const {
+    const auto number = parse_size(value());
+    return list_contains(flag_.choices, value()) ? *number : in_range(number, "a whole number");
+  }
+
+  template <class Number>
+  Number in_range(std::optional<Number> number, std::string_view kind) const {
+    if (number && *number >= static_cast<Number>(flag_.least) && *number <= static_cast<Number>(flag_.most)) {
+      return *number;
+    }
+    throw InputError("{} must be {}{}{} from {} to {}, not '{:.80}'.", name_, flag_.choices,
+                     flag_.choices.empty() ? "" : " or ", kind, flag_.least, flag_.most, value());
+  }
+
+  std::string_view text() const {
+    // An unset shell variable must not quietly turn a key off.
+    if (value().empty()) throw InputError("{} needs a value that is not empty.", name_);
+    if (flag_.text == TextKind::JsonObject) check_json_object(value(), name_);
+    if (flag_.choices.empty() || list_contains(flag_.choices, value())) return value();
+
+    std::vector<std::string> options;
+    for (const std::string_view choice : split_any(flag_.choices, " ")) {
+      options.push_back(fmt::format("{} {}", name_, choice));
+    }
+    throw InputError("{} {:.80} is not supported.", name_, value()).with_fix("use {}.", fmt::join(options, " or "));
+  }
+
+  const Flag& flag_;
+  std::string_view name_;
+  std::span<const std::string_view> values_;
+  Settings& settings_;
+};
+
+void refuse_unless_neutral(const GivenFlag& given) {
+  const auto& [name, flag, support] = given.spelling;
+  if (flag->choices.empty()) {
+    throw InputError("{} is not supported, and ignoring it would change the results.", name).with_fix("leave it out.");
+  }
+  if (list_contains(flag->choices, given.values.front())) return;
+  throw InputError("{} {:.80} is not supported.", name, given.values.front())
+      .with_fix("use {} {}, or leave it out.", name, flag->choices);
+}
+
+}  // namespace
+
+Settings parse_settings(std::span<const std::string> arguments) {
+  Settings settings;
+  for (const GivenFlag& given : split_flags(arguments)) {
+    switch (given.spelling.support) {
+      case Support::Honoured:
+        std::visit(ValueReader(given, settings), given.spelling.flag->member);
+        break;
+      case Support::WithoutEffect:
+        settings.without_effect.emplace_back(given.spelling.name);
+        break;
+      case Support::Unsupported:
+        refuse_unless_neutral(given);
+        break;
+    }
+  }
+  if (settings.model_path.empty()) {
+    throw InputError("No model is given.").with_fix("add --model with a folder or a Hugging Face id.");
+  }
+  if (settings.tokenizer_path.empty()) settings.tokenizer_path = settings.model_path;
+  if (settings.served_model_name.empty()) settings.served_model_name = settings.model_path;
+  return settings;
+}
+
+}  // namespace minke
