@@ -1,0 +1,130 @@
+#include "cli/launch.h"
+
+#include <algorithm>
+
+#include "checkpoint/model_config.h"
+#include "checkpoint/safetensors.h"
+
+namespace minke {
+namespace {
+
+SamplingDefaults read_sampling_defaults(const Config& config) {
+  const auto read = [&](std::string_view key, double least, double most) -> std::optional<double> {
+    if (!config.has(key)) return std::nullopt;
+    const double value = config.number(key);
+    if (value >= least && value <= most) return value;
+    throw InputError("{} in {} must be from {} to {}, not {}.", key, config.name(), least, most, value)
+        .with_fix("correct it, or add --sampling-defaults openai.");
+  };
+  const int top_k = static_cast<int>(read("top_k", -1, 1 << 30).value_or(0));
+  return {.temperature = read("temperature", 0, 1e6),
+          .top_p = read("top_p", 1e-9, 1),
+          .top_k = top_k > 0 ? std::optional(top_k) : std::nullopt,
+          .min_p = read("min_p", 0, 1),
+          .repetition_penalty = read("repetition_penalty", 1e-9, 2)};
+}
+
+bool holds_only_configs(const std::filesystem::path& folder) {
+  return std::ranges::none_of(std::filesystem::directory_iterator(folder), [](const auto& entry) {
+    const std::string name = entry.path().filename();
+    return name.contains(".safetensors") || name.ends_with(".bin") || name.ends_with(".gguf") || name.ends_with(".pth");
+  });
+}
+
+}  // namespace
+
+Launch::Launch(const Settings& settings, const HostFacts& host, Weightless weightless)
+    : settings_(settings), host_(host) {
+  bool sizing_only = false;
+  const bool has_config = attempt(findings_.problems, "model", [&] {
+    read_configs();
+    sizing_only = weightless == Weightless::Size && wants_weights() && !folder_->weights_are_remote() &&
+                  holds_only_configs(folder_->path());
+  });
+  if (sizing_only) {
+    findings_.notes.emplace_back("Planned from config.json alone; serve also needs the weights and the tokenizer.");
+  } else if (has_config) {
+    if (wants_weights()) attempt(findings_.problems, "weights", [&] { read_weight_headers(); });
+    if (!settings_.skip_tokenizer_init) attempt(findings_.problems, "tokenizer", [&] { read_text(); });
+  }
+  replan();
+
+  // This asks the hub about every shard, which is not worth the wait if the model is refused anyway.
+  if (plan_.problems.empty() && wants_weights() && folder_->weights_are_remote()) {
+    attempt(plan_.problems, "download", [&] { download_bytes_ = folder_->check_weight_download(); });
+  }
+}
+
+void Launch::fetch_weights() {
+  if (!wants_weights() || tensors_) return;
+  if (attempt(findings_.problems, "download", [&] { folder_->fetch_weights(); })) {
+    attempt(findings_.problems, "weights", [&] { read_weight_headers(); });
+  }
+  replan();
+}
+
+ServedModel Launch::served_model(Engine& engine) const {
+  const Deployment& deployment = *plan_.deployment;
+  ServedModel served = described_;
+  served.engine = &engine;
+  if (text_) {
+    served.tokenizer = &text_->tokenizer;
+    served.chat_template = &text_->chat_template;
+  }
+  served.context = deployment.limits.context;
+  served.vocabulary = deployment.model.program.vocabulary;
+  served.pool_tokens = deployment.limits.pages * kPageTokens;
+  served.max_running_requests = deployment.limits.sequences;
+  served.architectures = {deployment.model.architecture};
+
+  std::vector<TokenId>& ends = served.end_tokens;
+  std::erase_if(ends, [&](TokenId token) { return token >= served.vocabulary; });
+  std::ranges::sort(ends);
+  ends.erase(std::ranges::unique(ends).begin(), ends.end());
+  return served;
+}
+
+void Launch::read_configs() {
+  const bool own_tokenizer = !settings_.skip_tokenizer_init && settings_.tokenizer_path == settings_.model_path;
+  folder_.emplace(settings_.model_path,
+                  ModelParts{.config = true, .tokenizer = own_tokenizer, .weights = wants_weights()},
+                  settings_.revision, settings_.download_dir);
+  const Config config = read_model_config(folder_->path(), settings_.json_model_override_args);
+  const Config generation = read_generation_config(folder_->path());
+  for (const Config* source : {&config, &generation}) {
+    for (const int token : source->counts("eos_token_id")) described_.end_tokens.push_back(token);
+  }
+  if (settings_.sampling_defaults == "model") described_.sampling_defaults = read_sampling_defaults(generation);
+  described_.model_type = config.text("model_type", "");
+  config_ = config;
+}
+
+void Launch::read_text() {
+  const std::filesystem::path folder =
+      settings_.tokenizer_path == settings_.model_path
+          ? folder_->path()
+          : ModelFolder(settings_.tokenizer_path, {.tokenizer = true}, "", settings_.download_dir).path();
+  const std::filesystem::path file = folder / "tokenizer.json";
+  if (!std::filesystem::exists(file)) {
+    throw InputError("{} has no tokenizer.json.", folder.string())
+        .with_fix("name another tokenizer with --tokenizer-path, or serve token ids with --skip-tokenizer-init.");
+  }
+  text_ = load_model_text(folder, settings_.chat_template);
+  tokenizer_bytes_ = estimate_text_bytes(static_cast<int64_t>(std::filesystem::file_size(file)));
+  if (text_->eos_token) described_.end_tokens.push_back(*text_->eos_token);
+  if (const std::string& problem = text_->chat_template.problem(); !problem.empty()) {
+    findings_.notes.push_back("Chat requests will be refused. " + problem);
+  }
+}
+
+void Launch::read_weight_headers() {
+  if (!folder_->weights_are_remote()) tensors_ = open_safetensors(folder_->path());
+}
+
+void Launch::replan() {
+  plan_ = config_ ? make_plan({settings_, *config_, tensors_.get(), host_, tokenizer_bytes_}) : Plan();
+  plan_.notes.insert(plan_.notes.end(), findings_.notes.begin(), findings_.notes.end());
+  plan_.problems.insert(plan_.problems.end(), findings_.problems.begin(), findings_.problems.end());
+}
+
+}  // namespace minke

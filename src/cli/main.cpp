@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "base/version.h"
+#include "cli/chat.h"
+#include "cli/console.h"
+#include "cli/plan.h"
+#include "cli/serve.h"
+#include "options/help.h"
+
+namespace minke {
+namespace {
+
+using Arguments = std::span<const std::string>;
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  int (*run)(Arguments);
+  std::string_view usage;  // only for a command that takes the flag table, whose help is made here
+};
+
+constexpr std::array kCommands{
+    Command{"serve", "Serve a model over HTTP", run_serve, "minke serve --model MODEL [FLAGS]"},
+    Command{"plan", "Show what serve would do with the same flags, and every problem it would meet", run_plan,
+            "minke plan --model MODEL [FLAGS] [--json]"},
+    Command{"chat", "Talk to a model in the terminal", run_chat},
+};
+
+void print_overview(std::FILE* stream) {
+  fmt::print(stream, "usage: minke COMMAND [FLAGS]\n\n");
+  for (const Command& command : kCommands) fmt::print(stream, "  {:<7}{}\n", command.name, command.summary);
+  fmt::print(stream, "\nminke COMMAND --help lists a command's flags, and minke --version prints the version.\n");
+}
+
+int run_command(const Command& command, Arguments arguments) {
+  for (const std::string& argument : command.usage.empty() ? Arguments() : arguments) {
+    if (argument == "--help=markdown") {
+      fmt::print("{}", flags_markdown());
+      return kExitFine;
+    }
+    if (argument == "--help" || argument == "-h") {
+      fmt::print("usage: {}\n\n{}.\n{}", command.usage, command.summary, flags_help());
+      return kExitFine;
+    }
+  }
+  return command.run(arguments);
+}
+
+int dispatch(Arguments arguments) {
+  if (arguments.empty()) {
+    print_overview(stderr);
+    return kExitRefused;
+  }
+  const std::string& name = arguments.front();
+  if (name == "--version") {
+    fmt::print("minke {}\n", version());
+    return kExitFine;
+  }
+  if (name == "--help" || name == "-h" || name == "help") {
+    print_overview(stdout);
+    return kExitFine;
+  }
+  const auto* command = std::ranges::find(kCommands, name, &Command::name);
+  if (command == kCommands.end()) {
+    throw InputError("{:.80} is not a command of minke.", name.substr(0, name.find('=')))
+        .with_fix("minke --help lists them.");
+  }
+  return run_command(*command, arguments.subspan(1));
+}
+
+int report(int status, std::string message, std::string fix = "") {
+  print_problems(std::array{Problem{.message = std::move(message), .fix = std::move(fix)}});
+  return status;
+}
+
+}  // namespace
+}  // namespace minke
+
+int main(int count, char** words) {
+  using namespace minke;
+  try {
+    return dispatch(std::vector<std::string>(words + 1, words + count));
+  } catch (const InputError& error) {
+    return report(kExitRefused, error.what(), error.fix());
+  } catch (const std::bad_alloc&) {
+    return report(kExitFailed, "The system refused to allocate more memory.");
+  } catch (const std::exception& error) {
+    return report(kExitFailed, error.what());
+  }
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+namespace minke {
+
+// Makes SIGTERM and SIGINT end the process at once with status 0. That is safe until requests are served, since a
+// download carries on from wherever it stopped.
+void exit_on_stop_signals();
+
+// From now on those signals are only counted.
+void count_stop_signals();
+int stop_signals();
+
+}  // namespace minke

@@ -1,0 +1,200 @@
+#include "plan/plan.h"
+
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "backends/cpu/backend.h"
+#include "backends/reference/backend.h"
+#include "base/bytes.h"
+#include "program/precision.h"
+
+namespace minke {
+namespace {
+
+std::optional<DType> dtype_named(std::string_view name) {
+  if (name == "bfloat16") return DType::BF16;
+  if (name == "float16" || name == "half") return DType::F16;
+  if (name == "float32" || name == "float") return DType::F32;
+  return std::nullopt;
+}
+
+std::string describe_available(const HostFacts& host) {
+  const std::string budget = format_bytes(memory_budget(host));
+  if (!host.cgroup_binds_memory()) return fmt::format("this host has {} available", budget);
+  return fmt::format("this container may use {} (cgroup limit {})", budget,
+                     format_bytes(host.cgroup_memory->limit_bytes));
+}
+
+class Planner {
+ public:
+  explicit Planner(const PlanInput& input) : input_(input), settings_(input.settings) {}
+
+  Plan run() && {
+    if (!settings_.without_effect.empty()) note("Without effect: {}.", fmt::join(settings_.without_effect, ", "));
+    const bool has_backend = attempt(plan_.problems, "device", [&] { choose_backend(); });
+    if (!attempt(plan_.problems, "model", [&] { describe_model(); })) return std::move(plan_);
+    attempt(plan_.problems, "weights", [&] { check_weights(); });
+    const bool has_context = attempt(plan_.problems, "context", [&] { check_context(); });
+    if (!has_backend || !has_context) return std::move(plan_);
+
+    choose_layouts(model_.program, precision_, input_.tensors);
+    note_ignored_dtype();
+    Sizing sizing = sizer(model_.program).choose(settings_, model_.context);
+    if (sizing.fits) {
+      note_reductions(sizing.limits);
+    } else {
+      report_shortfall(sizing.memory.total());
+    }
+    plan_.deployment.emplace(std::move(model_), std::move(backend_), sizing.limits, std::move(sizing.memory));
+    return std::move(plan_);
+  }
+
+ private:
+  template <class... Args>
+  void note(fmt::format_string<Args...> text, Args&&... args) {
+    plan_.notes.push_back(fmt::format(text, std::forward<Args>(args)...));
+  }
+
+  void choose_backend() {
+    if (settings_.device == "reference") {
+      if (settings_.kt_cpuinfer || settings_.cpu_isa != "auto") {
+        note("--kt-cpuinfer and --cpu-isa are without effect on --device reference.");
+      }
+      backend_ = make_reference_backend();
+      return;
+    }
+    const int cores = input_.host.usable_cores();
+    threads_ = settings_.kt_cpuinfer.value_or(cores);
+    if (threads_ > cores) {
+      note("--kt-cpuinfer {} is more than the physical cores that this process may use ({}), which can slow it down.",
+           threads_, cores);
+    }
+    backend_ = make_cpu_backend({.threads = threads_, .isa = settings_.cpu_isa});
+  }
+
+  void describe_model() {
+    const Config& config = input_.config;
+    model_ = build_model(config);
+    precision_ = {.assumed = dtype_named(config.text("dtype", config.text("torch_dtype", ""))).value_or(DType::BF16),
+                  .dtype = dtype_named(settings_.dtype),
+                  .int8 = !settings_.quantization.empty(),
+                  .bf16_cache = settings_.kv_cache_dtype != "auto"};
+  }
+
+  // The config tells of quantised weights before any is downloaded.
+  void check_weights() {
+    if (const auto quantised = input_.config.section("quantization_config")) {
+      const std::string method = quantised->text("quant_method", "an unnamed method");
+      if (settings_.load_format != "dummy") {
+        throw InputError("{} is quantised with {:.80}, and minke reads BF16, F16 and F32 weights.",
+                         settings_.model_path, method)
+            .with_fix("use the unquantised checkpoint, with --quantization w8a8_int8 to halve its memory.");
+      }
+      note("Dummy weights are not quantised with {:.80}, as config.json says that the real ones are.", method);
+    }
+    if (input_.tensors != nullptr) check_tensors(model_.program, *input_.tensors);
+  }
+
+  void check_context() const {
+    if (settings_.context_length.value_or(0) <= model_.context) return;
+    throw InputError("--context-length {} is more than the {} positions that the model was made for.",
+                     *settings_.context_length, model_.context)
+        .with_fix("use --context-length {}, or extend the model's RoPE with --json-model-override-args.",
+                  model_.context);
+  }
+
+  void note_ignored_dtype() {
+    if (!precision_.dtype || precision_.dtype == DType::F32) return;
+    const Layout other = precision_.dtype == DType::BF16 ? Layout::F16 : Layout::BF16;
+    if (std::ranges::find(model_.program.weights, other, &Weight::layout) == model_.program.weights.end()) return;
+    note("The weights stay in {}, as they are stored; --dtype {} narrows only float32 ones.", layout_name(other),
+         settings_.dtype);
+  }
+
+  Sizer sizer(const Program& program) const {
+    return {*backend_, program, threads_, input_.tokenizer_bytes, memory_budget(input_.host)};
+  }
+
+  void note_reductions(const StepLimits& limits) {
+    const int wanted_context = settings_.context_length.value_or(model_.context);
+    const int pool = limits.pages * kPageTokens;
+    if (pool + kPageTokens <= settings_.max_total_tokens.value_or(0)) {
+      note("The KV pool holds {} tokens, not {}, because {}.", pool, *settings_.max_total_tokens,
+           describe_available(input_.host));
+    }
+    if (limits.context < wanted_context && settings_.max_total_tokens) {
+      note("The context is {} tokens, not {}, because the KV pool holds no more.", limits.context, wanted_context);
+    } else if (limits.context < wanted_context) {
+      note("The context is {} tokens, not {}, because {}; --context-length {} is the most that fits.", limits.context,
+           wanted_context, describe_available(input_.host),
+           *sizer(model_.program).longest_context(settings_, wanted_context));
+    }
+    if (limits.sequences < settings_.max_running_requests.value_or(0)) {
+      note("At most {} requests run at once, not {}: each needs a page of the pool and a token of the step.",
+           limits.sequences, *settings_.max_running_requests);
+    }
+  }
+
+  void report_shortfall(uint64_t needed) {
+    std::vector<std::string> fixes = checked_fixes();
+    if (fixes.empty()) {
+      fixes.push_back(fmt::format("make {} more available, or use a smaller model",
+                                  format_bytes(needed - memory_budget(input_.host))));
+    }
+    plan_.problems.push_back({"memory",
+                              fmt::format("{} needs {} of RAM and {}.", settings_.model_path, format_bytes(needed),
+                                          describe_available(input_.host)),
+                              fmt::format("{}.", fmt::join(fixes, ", or "))});
+  }
+
+  // Each has been planned, and fits.
+  std::vector<std::string> checked_fixes() const {
+    std::vector<std::string> fixes;
+    const auto offer = [&](std::string_view change, const Program& program, const Settings& settings) {
+      const Sizing sizing = sizer(program).choose(settings, model_.context);
+      if (sizing.fits) fixes.push_back(fmt::format("{} ({})", change, format_bytes(sizing.memory.total())));
+    };
+    const auto offer_shorter_context = [&](std::string_view change, const Program& program) {
+      Settings shorter = settings_;
+      shorter.context_length = sizer(program).longest_context(settings_, settings_.context_length.value_or(1));
+      if (!settings_.context_length || !shorter.context_length) return;
+      offer(fmt::format("{}use --context-length {}", change, *shorter.context_length), program, shorter);
+    };
+
+    offer_shorter_context("", model_.program);
+    if (settings_.chunked_prefill_size) {
+      Settings chunked = settings_;
+      chunked.chunked_prefill_size.reset();
+      offer("leave out --chunked-prefill-size", model_.program, chunked);
+    }
+    if (!precision_.int8) {
+      Program quantised = model_.program;
+      Precision int8 = precision_;
+      int8.int8 = true;
+      choose_layouts(quantised, int8, input_.tensors);
+      offer("add --quantization w8a8_int8", quantised, settings_);
+      if (fixes.empty()) offer_shorter_context("add --quantization w8a8_int8 and ", quantised);
+    }
+    return fixes;
+  }
+
+  const PlanInput& input_;
+  const Settings& settings_;
+  Plan plan_;
+  Model model_;
+  Precision precision_;
+  std::unique_ptr<Backend> backend_;
+  int threads_ = 1;
+};
+
+}  // namespace
+
+uint64_t memory_budget(const HostFacts& host) {
+  const uint64_t available = host.available_bytes();
+  return available - std::min(available, std::clamp(available / 20, 32 * kMiB, 4 * kGiB));
+}
+
+Plan make_plan(const PlanInput& input) { return Planner(input).run(); }
+
+}  // namespace minke
