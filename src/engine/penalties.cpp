@@ -37,7 +37,7 @@ void Penalties::refresh(const Entry& entry) {
   LogitEdit& edit = edits_[entry.edit];
   edit.bias = entry.stop && barred_draws_ > 0 ? -std::numeric_limits<float>::infinity() : entry.bias;
   if (entry.count == 0) return;
-  edit.bias -= presence_ + frequency_ * static_cast<float>(entry.count);
+  edit.penalty = presence_ + frequency_ * static_cast<float>(entry.count);
   edit.repetition = repetition_;
 }
 

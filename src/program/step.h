@@ -35,11 +35,13 @@ struct SequenceRun {
 struct LogitEdit {
   TokenId token = 0;
   float repetition = 1;
-  float bias = 0;  // minus infinity bars the token
+  float bias = 0;     // minus infinity bars the token
+  float penalty = 0;  // taken off first, as in SGLang
 
   // Stays finite, so that there is always a token to draw.
   float apply(float logit) const {
     const auto finite = [](float value) { return std::clamp(value, -FLT_MAX, FLT_MAX); };
+    logit -= penalty;
     return finite(finite(logit > 0 ? logit / repetition : logit * repetition) + bias);
   }
 };

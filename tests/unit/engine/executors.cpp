@@ -34,7 +34,7 @@ float score(uint64_t state, TokenId token) { return -static_cast<float>(mix(stat
 TokenId draw(const Output& output, uint64_t state, int position) {
   std::array<float, FakeExecutor::kVocabulary> logits{};
   for (TokenId token = 0; token < FakeExecutor::kVocabulary; ++token) logits[token] = score(state, token);
-  for (const LogitEdit& edit : output.edits) logits[edit.token] = logits[edit.token] * edit.repetition + edit.bias;
+  for (const LogitEdit& edit : output.edits) logits[edit.token] = edit.apply(logits[edit.token]);
   for (TokenId token = 0; token < FakeExecutor::kVocabulary; ++token) {
     logits[token] += output.sampler.temperature * score(mix(output.sampler.seed, position), token);
   }

@@ -27,10 +27,9 @@ TEST(Penalties, CountTheOutputAndNotThePrompt) {
                        .logit_bias = {{3, 4.0F}, {5, 1.0F}}});
   for (const TokenId token : {2, 3, 3, 3}) penalties.count(token);
   EXPECT_EQ(penalties.edits().size(), 3);
-  EXPECT_EQ(edit_of(penalties, 2).bias, -0.75F);
-  EXPECT_EQ(edit_of(penalties, 3).bias, 2.25F);
-  EXPECT_EQ(edit_of(penalties, 3).repetition, 1.5F);
-  EXPECT_EQ(edit_of(penalties, 5).repetition, 1);
+  EXPECT_EQ(edit_of(penalties, 2).apply(3.75F), 2);
+  EXPECT_EQ(edit_of(penalties, 3).apply(0.75F), -1.5F + 4);
+  EXPECT_EQ(edit_of(penalties, 5).apply(3), 4);
 }
 
 TEST(Penalties, StopTokensAreBarredUntilTheMinimumAndThenKeepTheirBias) {
