@@ -1,0 +1,528 @@
+// The only file that includes Boost, which is slow to compile. Beast parses; Asio waits for sockets and timers.
+#include "http/server.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <sys/resource.h>
+
+#include "base/error.h"
+
+namespace minke::http {
+namespace {
+
+namespace asio = boost::asio;
+namespace beast = boost::beast::http;
+using asio::ip::tcp;
+using boost::system::error_code;
+using Clock = std::chrono::steady_clock;
+using Executor = asio::io_context::executor_type;
+using Socket = asio::basic_stream_socket<tcp, Executor>;
+using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
+// One type for every completion, so that Asio's machinery is compiled once.
+using Completion = std::function<void(error_code)>;
+
+constexpr int kBacklog = 4096;
+constexpr auto kAcceptPause = std::chrono::milliseconds(100);
+// Closing a socket with unread input resets it, and the client may lose the answer. So input is discarded for a while.
+constexpr auto kLinger = std::chrono::seconds(5);
+
+class Connection;
+
+// What the connections of one server share.
+struct Shared {
+  ServerLimits limits;
+  Handler* handler = nullptr;
+  std::shared_ptr<asio::io_context> io = std::make_shared<asio::io_context>(1);
+  std::unordered_set<std::shared_ptr<Connection>> connections;
+  std::vector<char> read_buffer = std::vector<char>(size_t{64} << 10);
+  std::shared_ptr<std::atomic<size_t>> body_bytes = std::make_shared<std::atomic<size_t>>();
+
+  std::mutex mutex;
+  std::condition_variable idle;
+  int answering = 0;
+
+  void count_answering(int change) {
+    const std::lock_guard lock(mutex);
+    answering += change;
+    if (answering == 0) idle.notify_all();
+  }
+};
+
+// Carries calls from any thread over to the connection's.
+class Call final : public Exchange, public std::enable_shared_from_this<Call> {
+ public:
+  Call(const Shared& shared, std::weak_ptr<Connection> connection)
+      : io_(shared.io),
+        connection_(std::move(connection)),
+        body_bytes_(shared.body_bytes),
+        congestion_bytes_(shared.limits.congestion_bytes) {}
+  ~Call() override;
+
+  const Request& request() const override { return request_; }
+  void send(Response response) override;
+  void begin_stream(std::string content_type, std::string heartbeat) override;
+  void write(std::string data) override;
+  void end_stream() override;
+  bool congested() const override { return unsent_ > congestion_bytes_; }
+  bool gone() const override { return gone_; }
+  void watch(std::function<void()> wake) override;
+
+ private:
+  friend class Connection;
+  enum class Stage { Unanswered, Streaming, Answered };
+
+  bool advance(Stage from, Stage to) { return stage_.compare_exchange_strong(from, to); }
+
+  void post(std::function<void()> task) const {
+    if (const auto io = io_.lock()) asio::post(*io, std::move(task));
+  }
+
+  void on_connection(std::function<void(Connection&)> task) const {
+    post([connection = connection_, task = std::move(task)] {
+      if (const auto alive = connection.lock()) task(*alive);
+    });
+  }
+
+  // Returns the size of all bodies.
+  size_t charge_body(size_t size) { return *body_bytes_ += size - std::exchange(charged_, size); }
+
+  void note_sent(size_t bytes) {
+    if (unsent_.fetch_sub(bytes) > congestion_bytes_) wake_();
+  }
+
+  void note_gone() {
+    gone_ = true;
+    wake_();
+  }
+
+  std::weak_ptr<asio::io_context> io_;
+  std::weak_ptr<Connection> connection_;
+  std::shared_ptr<std::atomic<size_t>> body_bytes_;
+  size_t congestion_bytes_;
+  size_t charged_ = 0;
+  Request request_;
+  std::function<void()> wake_ = [] {};
+  std::atomic<Stage> stage_ = Stage::Answered;  // until the handler has it
+  std::atomic<size_t> unsent_ = 0;
+  std::atomic<bool> gone_ = false;
+};
+
+// Reads at all times, also while it answers, so that a client's leaving is seen at once.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(Shared& shared, Socket socket)
+      : shared_(shared), limits_(shared.limits), socket_(std::move(socket)), timer_(socket_.get_executor()) {}
+
+  void start() {
+    error_code ignored;
+    std::ignore = socket_.non_blocking(true, ignored);
+    std::ignore = socket_.set_option(tcp::no_delay(true), ignored);
+    enter(State::Idle, limits_.idle);
+    await(Socket::wait_read, &Connection::read);
+  }
+
+  void respond(const Response& response) {
+    if (state_ != State::Answering) return;
+    Headers headers = response.headers;
+    if (response.status != 204) headers.push_back({"Content-Length", std::to_string(response.body.size())});
+    queue_head(response.status, response.content_type, headers);
+    if (!head_only_) output_ += response.body;
+    complete_ = true;
+    flush();
+  }
+
+  void begin_stream(std::string_view content_type, std::string heartbeat) {
+    if (state_ != State::Answering) return;
+    heartbeat_ = std::move(heartbeat);
+    // The second header stops nginx from buffering the stream.
+    Headers headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}};
+    if (!http10_) headers.push_back({"Transfer-Encoding", "chunked"});
+    keep_alive_ = keep_alive_ && !http10_;
+    queue_head(200, content_type, headers);
+    flush();
+  }
+
+  void write(std::string_view data) {
+    streamed_ += data.size();
+    write_chunk(data);
+  }
+
+  void end_stream() {
+    complete_ = true;
+    write_chunk({});
+  }
+
+  void close() {
+    if (state_ == State::Closed) return;
+    enter(State::Closed, {});
+    timer_.cancel();
+    error_code ignored;
+    std::ignore = socket_.close(ignored);
+    if (const auto call = answered_call_.lock()) call->note_gone();
+    shared_.connections.erase(shared_from_this());
+  }
+
+ private:
+  enum class State { Idle, Reading, Answering, Closing, Closed };
+
+  void enter(State state, Clock::duration timeout) {
+    if (state_ == State::Answering) shared_.count_answering(-1);
+    if (state == State::Answering) shared_.count_answering(1);
+    state_ = state;
+    set_timer(Clock::now() + timeout);
+  }
+
+  Completion then(void (Connection::*step)()) {
+    return [self = shared_from_this(), step](error_code error) {
+      if (!error && self->state_ != State::Closed) (*self.*step)();
+    };
+  }
+
+  void await(Socket::wait_type event, void (Connection::*step)()) { socket_.async_wait(event, then(step)); }
+
+  void set_timer(Clock::time_point deadline) {
+    timer_.expires_at(deadline);
+    timer_.async_wait(then(&Connection::on_timer));
+  }
+
+  void on_timer() {
+    const auto now = Clock::now();
+    if (now < timer_.expiry()) return;
+    if (state_ == State::Reading) return refuse(408, "the request took too long to arrive.");
+    if (state_ != State::Answering || (blocked_ && now - last_sent_ >= limits_.write)) return close();
+    const auto due = last_sent_ + limits_.heartbeat;
+    set_timer(due > now ? due : now + limits_.heartbeat);
+    if (due <= now && !blocked_ && !heartbeat_.empty()) write_chunk(heartbeat_);
+  }
+
+  void read() {
+    error_code error;
+    const size_t size = socket_.read_some(asio::buffer(shared_.read_buffer), error);
+    if (error && error != asio::error::would_block) return close();
+    await(Socket::wait_read, &Connection::read);
+    // A client that sends far ahead of the answers gets the current one, and must send the rest again.
+    if (state_ == State::Answering && input_.size() > limits_.header_bytes) keep_alive_ = false;
+    if (state_ == State::Closing || (state_ == State::Answering && !keep_alive_)) return;
+    input_.append(shared_.read_buffer.data(), size);
+    parse();
+  }
+
+  void parse() {
+    if (state_ == State::Idle) {
+      input_.erase(0, input_.find_first_not_of("\r\n"));
+      if (!input_.empty()) begin_request();
+    }
+    while (state_ == State::Reading && !input_.empty()) {
+      const bool had_head = parser_->is_header_done();
+      error_code error;
+      input_.erase(0, parser_->put(asio::buffer(input_), error));
+      if (error == beast::error::need_more && input_.size() > limits_.header_bytes) error = beast::error::header_limit;
+      if (error && error != beast::error::need_more) return refuse_syntax(error);
+      if (!had_head && parser_->is_header_done() && !accept_head()) return;
+      const size_t body_size = parser_->get().body().size();
+      if (call_->charge_body(body_size) > limits_.all_bodies_bytes && body_size > 0) {
+        return refuse(503, "the server holds too many large requests; try again shortly.");
+      }
+      if (parser_->is_done()) return dispatch();
+      if (error) return;
+    }
+  }
+
+  void begin_request() {
+    parser_.emplace();
+    parser_->header_limit(limits_.header_bytes);
+    parser_->body_limit(limits_.body_bytes);
+    call_ = std::make_shared<Call>(shared_, weak_from_this());
+    enter(State::Reading, limits_.read);
+  }
+
+  const Request& copy_head() {
+    const auto& message = parser_->get();
+    Request& request = call_->request_;
+    const std::string_view target = message.target();
+    const size_t mark = target.find('?');
+    request = {.method = message.method_string(), .path = std::string(target.substr(0, mark))};
+    if (mark != std::string_view::npos) request.query = target.substr(mark + 1);
+    for (const auto& field : message) request.headers.push_back({field.name_string(), field.value()});
+    return request;
+  }
+
+  bool accept_head() {
+    const Request& head = copy_head();
+    if (shared_.connections.size() > static_cast<size_t>(limits_.connections)) {
+      refuse(503, fmt::format("the server already has {} connections.", limits_.connections));
+    } else if (head.header("Transfer-Encoding") && !parser_->chunked()) {
+      refuse(400, "the only transfer encoding that the server takes is chunked.");
+    } else if (const std::optional<Response> answer = shared_.handler->screen(head)) {
+      begin_answer(parser_->is_done());
+      respond(*answer);
+    } else {
+      parser_->eager(true);
+      if (parser_->get().version() > 10 && equal_ignoring_case(head.header("Expect").value_or(""), "100-continue")) {
+        output_ += "HTTP/1.1 100 Continue\r\n\r\n";
+        flush();
+      }
+    }
+    return state_ == State::Reading;
+  }
+
+  void refuse_syntax(error_code error) {
+    if (error == beast::error::body_limit) {
+      refuse(413, fmt::format("the request body is larger than the limit of {} bytes.", limits_.body_bytes));
+    } else if (error == beast::error::header_limit) {
+      refuse(431, fmt::format("the request headers are larger than the limit of {} bytes.", limits_.header_bytes));
+    } else {
+      refuse(400, fmt::format("the request is not valid HTTP: {}.", error.message()));
+    }
+  }
+
+  void refuse(int status, std::string_view message) {
+    const Response answer = shared_.handler->error(copy_head(), status, message);
+    begin_answer(false);
+    respond(answer);
+  }
+
+  void dispatch() {
+    call_->request_.body = std::move(parser_->get().body());
+    call_->stage_ = Call::Stage::Unanswered;
+    shared_.handler->handle(begin_answer(true));
+  }
+
+  std::shared_ptr<Call> begin_answer(bool request_was_read) {
+    keep_alive_ = request_was_read && parser_->keep_alive();
+    http10_ = parser_->get().version() == 10;
+    head_only_ = call_->request_.method == "HEAD";
+    common_headers_ = shared_.handler->common_headers(call_->request_);
+    parser_.reset();
+    answered_call_ = call_;
+    enter(State::Answering, limits_.heartbeat);
+    return std::move(call_);
+  }
+
+  void queue_head(int status, std::string_view content_type, const Headers& headers) {
+    const std::string_view reason = beast::obsolete_reason(static_cast<beast::status>(status));
+    output_ +=
+        fmt::format("HTTP/1.1 {} {}\r\nConnection: {}\r\n", status, reason, keep_alive_ ? "keep-alive" : "close");
+    if (!content_type.empty()) output_ += fmt::format("Content-Type: {}\r\n", content_type);
+    for (const Headers* list : {&headers, &std::as_const(common_headers_)}) {
+      for (const Header& header : *list) output_ += fmt::format("{}: {}\r\n", header.name, header.value);
+    }
+    output_ += "\r\n";
+  }
+
+  // An empty chunk ends the stream.
+  void write_chunk(std::string_view data) {
+    if (state_ != State::Answering) return;
+    if (http10_) {
+      output_ += data;
+    } else {
+      fmt::format_to(std::back_inserter(output_), "{:x}\r\n{}\r\n", data.size(), data);
+    }
+    flush();
+  }
+
+  void flush() {
+    if (blocked_) return;
+    last_sent_ = Clock::now();
+    while (sent_ < output_.size()) {
+      error_code error;
+      sent_ += socket_.write_some(asio::buffer(output_) + sent_, error);
+      if (error == asio::error::would_block) {
+        blocked_ = true;
+        return await(Socket::wait_write, &Connection::unblock);
+      }
+      if (error) return close();
+    }
+    output_.clear();
+    sent_ = 0;
+    if (const auto call = answered_call_.lock()) call->note_sent(std::exchange(streamed_, 0));
+    if (complete_) finish_answer();
+  }
+
+  void unblock() {
+    blocked_ = false;
+    flush();
+  }
+
+  void finish_answer() {
+    complete_ = false;
+    streamed_ = 0;
+    heartbeat_.clear();
+    answered_call_.reset();
+    output_.shrink_to_fit();
+    if (keep_alive_) {
+      input_.shrink_to_fit();
+      enter(State::Idle, limits_.idle);
+      // Posted, so that a run of pipelined requests does not recurse.
+      if (!input_.empty())
+        asio::post(*shared_.io, std::function<void()>([self = shared_from_this()] { self->parse(); }));
+    } else {
+      error_code ignored;
+      std::ignore = socket_.shutdown(Socket::shutdown_send, ignored);
+      enter(State::Closing, kLinger);
+    }
+  }
+
+  Shared& shared_;
+  const ServerLimits& limits_;
+  Socket socket_;
+  Timer timer_;
+  State state_ = State::Idle;
+
+  std::string input_;
+  std::optional<beast::request_parser<beast::string_body>> parser_;
+  std::shared_ptr<Call> call_;  // while it is read; then the handler owns it
+
+  std::weak_ptr<Call> answered_call_;
+  Headers common_headers_;
+  std::string heartbeat_;
+  bool keep_alive_ = false;
+  bool http10_ = false;
+  bool head_only_ = false;
+
+  std::string output_;
+  size_t sent_ = 0;
+  size_t streamed_ = 0;  // how much of output_ the call counts as unsent
+  bool blocked_ = false;
+  bool complete_ = false;  // output_ holds the end of the answer
+  Clock::time_point last_sent_;
+};
+
+Call::~Call() {
+  charge_body(0);
+  if (stage_ != Stage::Answered) on_connection(&Connection::close);
+}
+
+void Call::send(Response response) {
+  if (!advance(Stage::Unanswered, Stage::Answered)) return;
+  on_connection([response = std::move(response)](Connection& connection) { connection.respond(response); });
+}
+
+void Call::begin_stream(std::string content_type, std::string heartbeat) {
+  if (!advance(Stage::Unanswered, Stage::Streaming)) return;
+  on_connection([type = std::move(content_type), heartbeat = std::move(heartbeat)](Connection& connection) {
+    connection.begin_stream(type, heartbeat);
+  });
+}
+
+void Call::write(std::string data) {
+  if (stage_ != Stage::Streaming || data.empty()) return;
+  unsent_ += data.size();
+  on_connection([data = std::move(data)](Connection& connection) { connection.write(data); });
+}
+
+void Call::end_stream() {
+  if (advance(Stage::Streaming, Stage::Answered)) on_connection(&Connection::end_stream);
+}
+
+void Call::watch(std::function<void()> wake) {
+  post([self = shared_from_this(), wake = std::move(wake)] {
+    self->wake_ = wake;
+    if (self->gone_) wake();
+  });
+}
+
+// The usual soft limit of 1024 descriptors is far below the limit on connections.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+class Server::Listener {
+ public:
+  Listener(const std::string& host, int port, const ServerLimits& limits)
+      : shared_{.limits = limits}, acceptor_(*shared_.io), pause_(*shared_.io) {
+    raise_descriptor_limit();
+    try {
+      asio::ip::basic_resolver<tcp, Executor> resolver(*shared_.io);
+      endpoint_ = *resolver.resolve(host, std::to_string(port), tcp::resolver::numeric_service).begin();
+      acceptor_.open(endpoint_.protocol());
+      acceptor_.set_option(Socket::reuse_address(true));
+      acceptor_.bind(endpoint_);
+      acceptor_.listen(kBacklog);
+      acceptor_.non_blocking(true);
+      endpoint_ = acceptor_.local_endpoint();
+    } catch (const boost::system::system_error& error) {
+      throw InputError("cannot listen on {} port {}: {}.", host, port, error.code().message())
+          .with_fix("choose another --port or --host.");
+    }
+  }
+
+  const tcp::endpoint& endpoint() const { return endpoint_; }
+
+  void start(Handler& handler) {
+    shared_.handler = &handler;
+    accept();
+    thread_ = std::thread([this] { shared_.io->run(); });
+  }
+
+  bool wait_until_idle(std::chrono::milliseconds patience) {
+    std::unique_lock lock(shared_.mutex);
+    return shared_.idle.wait_for(lock, patience, [this] { return shared_.answering == 0; });
+  }
+
+  void stop() {
+    if (!thread_.joinable()) return;
+    asio::post(*shared_.io, std::function<void()>([this] {
+      acceptor_.close();
+      pause_.cancel();
+      for (const auto& connection : std::exchange(shared_.connections, {})) connection->close();
+    }));
+    thread_.join();
+  }
+
+ private:
+  void accept() {
+    if (!acceptor_.is_open()) return;
+    error_code error;
+    for (Socket socket(*shared_.io); !acceptor_.accept(socket, error); socket = Socket(*shared_.io)) {
+      const auto connection = std::make_shared<Connection>(shared_, std::move(socket));
+      shared_.connections.insert(connection);
+      connection->start();
+    }
+    Completion again = [this](error_code) { accept(); };
+    if (error == asio::error::would_block) return acceptor_.async_wait(Socket::wait_read, std::move(again));
+    // Out of descriptors, most likely. Waiting clients stay in the backlog.
+    pause_.expires_after(kAcceptPause);
+    pause_.async_wait(std::move(again));
+  }
+
+  Shared shared_;
+  asio::basic_socket_acceptor<tcp, Executor> acceptor_;
+  Timer pause_;
+  tcp::endpoint endpoint_;
+  std::thread thread_;
+};
+
+Server::Server(const std::string& host, int port, const ServerLimits& limits)
+    : listener_(std::make_unique<Listener>(host, port, limits)) {}
+
+Server::~Server() { stop(); }
+
+int Server::port() const { return listener_->endpoint().port(); }
+
+bool Server::on_loopback() const { return listener_->endpoint().address().is_loopback(); }
+
+void Server::start(Handler& handler) { listener_->start(handler); }
+
+bool Server::wait_until_idle(std::chrono::milliseconds patience) { return listener_->wait_until_idle(patience); }
+
+void Server::stop() { listener_->stop(); }
+
+}  // namespace minke::http
