@@ -17,11 +17,9 @@ class MarkedText {
   const std::string& bytes() const { return bytes_; }
   size_t size() const { return bytes_.size(); }
   bool any_marked(size_t begin, size_t end) const;
-  bool any_marked() const { return !marks_.empty(); }
 
   void append(std::string_view bytes, bool marked = false);
   void append(const MarkedText& other, size_t begin, size_t end);
-  void append(const MarkedText& other) { append(other, 0, other.size()); }
   MarkedText slice(size_t begin, size_t end) const;
 
  private:

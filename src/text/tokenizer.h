@@ -29,9 +29,12 @@ struct EncodeOptions {
 // may use one at once.
 class Tokenizer {
  public:
+  // Merging takes some 40 bytes of memory for each byte of a word.
+  static constexpr size_t kMaxWordBytes = 2 << 20;
+
   explicit Tokenizer(TokenizerSpec spec);
 
-  // Throws an InputError if the text is not UTF-8.
+  // Throws an InputError if the text is not UTF-8, or has a word (as the tokenizer splits it) past kMaxWordBytes.
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
   // Special tokens and role markers that touch a marked byte are encoded as the characters that spell them.
   std::vector<TokenId> encode(const MarkedText& text, const EncodeOptions& options = {}) const;
