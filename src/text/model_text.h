@@ -23,6 +23,6 @@ struct ModelText {
 ModelText load_model_text(const std::filesystem::path& folder, const std::filesystem::path& template_file = {});
 
 // For the memory plan: about what load_model_text adds to resident memory, given the size of tokenizer.json.
-constexpr int64_t estimate_text_bytes(int64_t tokenizer_file_bytes) { return (1 << 20) + tokenizer_file_bytes * 3 / 2; }
+constexpr int64_t estimate_text_bytes(int64_t tokenizer_file_bytes) { return (2 << 20) + tokenizer_file_bytes * 5 / 4; }
 
 }  // namespace minke

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kStepsPerInputValue = 400;
 constexpr size_t kStepsPerInputByte = 4;
-constexpr size_t kMostSteps = 200'000'000;
+constexpr size_t kMostSteps = 64'000'000;
 
 thread_local Budget* current_budget = nullptr;
 

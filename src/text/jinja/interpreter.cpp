@@ -44,7 +44,7 @@ class Interpreter {
   void close_scope() { scopes_.pop_back(); }
 
   Value* find_in_scope(size_t scope, std::string_view name) {
-    Budget::spend(scopes_[scope].variables.size() / 8);
+    Budget::spend(1 + scopes_[scope].variables.size() / 8);
     for (auto& [known, value] : scopes_[scope].variables) {
       if (known == name) return &value;
     }

@@ -57,9 +57,7 @@ template <Side kSide>
 Value search_method(const Value& self, const Arguments& arguments) {
   refuse_range_arguments(arguments);
   const Value part = arguments.get(0);
-  const std::string_view text = self.as_string();
-  Budget::spend_bytes(text.size());
-  const size_t place = kSide == Side::Left ? text.find(part.as_string()) : text.rfind(part.as_string());
+  const size_t place = find_part(self.as_string(), part.as_string(), kSide);
   return Value::integer(place == std::string_view::npos ? -1 : Integer{self.substring(0, place).length()});
 }
 

@@ -94,10 +94,7 @@ Value multiply_values(const Value& left, const Value& right) {
 
 bool contains(const Value& container, const Value& item) {
   if (container.is(Kind::Dict)) return container.as_dict().find(item) != nullptr;
-  if (container.is(Kind::String)) {
-    Budget::spend_bytes(container.as_string().size());
-    return container.as_string().contains(item.as_string());
-  }
+  if (container.is(Kind::String)) return find_part(container.as_string(), item.as_string()) != std::string_view::npos;
   const Value items = container.iterate();
   return std::ranges::contains(items.as_list(), item);
 }

@@ -51,9 +51,8 @@ List split_at_separator(const Value& text, std::string_view separator, Integer m
   if (separator.empty()) throw InputError("a string is split at an empty separator");
   List parts;
   std::string_view rest = text.as_string();
-  Budget::spend_bytes(rest.size());
   for (; most != 0; --most) {
-    const size_t cut = from == Side::Left ? rest.find(separator) : rest.rfind(separator);
+    const size_t cut = find_part(rest, separator, from);
     if (cut == kNowhere) break;
     const std::string_view before = rest.substr(0, cut);
     const std::string_view after = rest.substr(cut + separator.size());
@@ -78,9 +77,22 @@ Value strip(const Value& text, Side side, const Value& characters) {
   return part_of(text, strip_while(text.as_string(), side, [&](char32_t code) {
                    std::string character;
                    append_utf8(character, code);
-                   Budget::spend_bytes(characters.as_string().size());
-                   return characters.as_string().contains(character);
+                   return find_part(characters.as_string(), character) != kNowhere;
                  }));
+}
+
+size_t find_part(std::string_view text, std::string_view part, Side from) {
+  if (part.size() > text.size()) return kNowhere;
+  const size_t last = text.size() - part.size();
+  // Each comparison is paid for, since a long part that nearly matches everywhere takes quadratic time.
+  for (size_t tried = 0; tried <= last; ++tried) {
+    const size_t place = from == Side::Left ? tried : last - tried;
+    if (tried % 64 == 63) Budget::spend_bytes(64);
+    if (!part.empty() && text[place] != part.front()) continue;
+    Budget::spend_bytes(part.size());
+    if (text.substr(place).starts_with(part)) return place;
+  }
+  return kNowhere;
 }
 
 List split(const Value& text, const Value& separator, Integer most, Side from) {
@@ -118,10 +130,12 @@ Value replace(const Value& text, const Value& old_part, const Value& new_part, I
   const std::string_view old_bytes = old_part.as_string();
   MarkedText result;
   size_t done = 0;
-  for (size_t from = 0; most != 0 && (from = bytes.find(old_bytes, from)) != kNowhere; --most) {
-    text.append_to(result, done, from);
+  for (size_t from = 0; most != 0 && from <= bytes.size(); --most) {
+    const size_t skipped = find_part(bytes.substr(from), old_bytes);
+    if (skipped == kNowhere) break;
+    text.append_to(result, done, from + skipped);
     new_part.append_to(result);
-    from = done = from + old_bytes.size();
+    from = done = from + skipped + old_bytes.size();
     if (old_bytes.empty()) from += from < bytes.size() ? first_char(bytes.substr(from)).size : 1;
   }
   text.append_to(result, done);

@@ -18,6 +18,9 @@ std::string_view strip_spaces(std::string_view text, Side side);
 // Strips white space if `characters` is none or undefined.
 Value strip(const Value& text, Side side, const Value& characters = {});
 
+// The byte at which the first or the last `part` begins, or npos.
+size_t find_part(std::string_view text, std::string_view part, Side from = Side::Left);
+
 // At runs of white space if `separator` is none or undefined. A negative `most` sets no limit on the cuts.
 List split(const Value& text, const Value& separator, Integer most = -1, Side from = Side::Left);
 List split_lines(const Value& text, bool keep_ends);
