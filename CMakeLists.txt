@@ -36,6 +36,9 @@ minke_room(engine USES program)
 minke_room(api USES options text http engine)
 minke_room(cli USES plan api)
 
+foreach(vectorised minke_weights minke_backends_cpu)
+  target_compile_options(${vectorised} PRIVATE $<$<CONFIG:Release>:-O3>)
+endforeach()
 target_compile_definitions(minke_base PRIVATE MINKE_VERSION="${PROJECT_VERSION}")
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.cpp)

@@ -31,7 +31,7 @@ Arena lay_out_arena(const Program& program, std::span<const size_t> sizes) {
       placed[buffer] = true;
       live[gap] = buffer;
       arena.offsets[buffer] = gap;
-      arena.bytes = std::max(arena.bytes, gap + sizes[buffer]);
+      arena.size = std::max(arena.size, gap + sizes[buffer]);
     }
   }
   return arena;

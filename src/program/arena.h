@@ -10,7 +10,7 @@ namespace minke {
 
 struct Arena {
   std::vector<size_t> offsets;  // one per buffer
-  size_t bytes = 0;
+  size_t size = 0;
 };
 
 // Places buffers of the given sizes, so that two share memory only if no op lies within the lifetimes of both.

@@ -30,19 +30,6 @@ float decode(Element<L> element) {
   if constexpr (L == Layout::Int8) return static_cast<float>(element - kCodeOffset);
 }
 
-void with_layout(Layout layout, auto body) {
-  switch (layout) {
-    case Layout::F32:
-      return body.template operator()<Layout::F32>();
-    case Layout::F16:
-      return body.template operator()<Layout::F16>();
-    case Layout::BF16:
-      return body.template operator()<Layout::BF16>();
-    case Layout::Int8:
-      return body.template operator()<Layout::Int8>();
-  }
-}
-
 }  // namespace
 
 void pack_rows(const PackedMatrix& matrix, int first_row, std::span<const float> values) {

@@ -33,6 +33,20 @@ constexpr size_t panel_index(Layout layout, int row, size_t input) {
   return (input / together * kPanelRows + row) * together + input % together;
 }
 
+// Calls body<layout>().
+void with_layout(Layout layout, auto body) {
+  switch (layout) {
+    case Layout::F32:
+      return body.template operator()<Layout::F32>();
+    case Layout::F16:
+      return body.template operator()<Layout::F16>();
+    case Layout::BF16:
+      return body.template operator()<Layout::BF16>();
+    case Layout::Int8:
+      return body.template operator()<Layout::Int8>();
+  }
+}
+
 struct PackedShape {
   Layout layout = Layout::F32;
   int rows = 0;

@@ -1,0 +1,126 @@
+#include "backends/cpu/backend.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include <fmt/ranges.h>
+
+#include "backends/cpu/loader.h"
+#include "backends/cpu/stages.h"
+#include "base/error.h"
+
+namespace minke {
+namespace cpu {
+namespace {
+
+// A program set up in `memory`, or only measured if that is null. Weights come first and scratch last.
+class BoundProgram {
+ public:
+  BoundProgram(const Program& program, const StepLimits& limits, const Kernels& kernels, int threads, ThreadPool* pool,
+               std::byte* memory)
+      : carver_(memory), machine_(program, limits, kernels, threads, pool, carver_) {
+    for (const Op& op : program.ops) {
+      Carver scratch = carver_;
+      stages_.push_back(std::visit([&](const auto& typed) { return make_stage(typed, machine_, scratch); }, op));
+      bytes_ = std::max(bytes_, scratch.used());
+    }
+  }
+
+  size_t bytes() const { return bytes_; }
+  Machine& machine() { return machine_; }
+  std::span<const Stage> stages() const { return stages_; }
+
+ private:
+  Carver carver_;
+  Machine machine_;
+  std::vector<Stage> stages_;
+  size_t bytes_ = 0;
+};
+
+size_t total_weight_bytes(const Program& program) {
+  return std::transform_reduce(program.weights.begin(), program.weights.end(), size_t{0}, std::plus(),
+                               Machine::weight_bytes);
+}
+
+class CpuExecutor final : public Executor {
+ public:
+  CpuExecutor(const Program& program, const StepLimits& limits, const Kernels& kernels, int threads,
+              const WeightSource& source, const LoadProgress& progress)
+      : memory_(BoundProgram(program, limits, kernels, threads, nullptr, nullptr).bytes()),
+        pool_(threads),
+        bound_(program, limits, kernels, threads, &pool_, memory_.bytes().data()) {
+    load_weights(bound_.machine(), source, progress);
+    // Only now, so that the loader's buffers are gone and do not add to the peak.
+    make_resident(memory_.bytes().subspan(total_weight_bytes(program)), pool_);
+  }
+
+  // The caller is one of the compute threads, so the work is done while it waits.
+  void submit(Step& step) override { bound_.machine().begin(step); }
+
+  void wait() override {
+    for (const Stage& stage : bound_.stages()) stage();
+  }
+
+  void copy_page(PageId from, PageId to) override {
+    const Machine& machine = bound_.machine();
+    for (CacheId cache = 0; cache < std::ssize(machine.program.caches); ++cache) {
+      for (int head = 0; head < machine.program.caches[cache].heads; ++head) {
+        std::memcpy(machine.page(cache, to, head), machine.page(cache, from, head), machine.page_shape(cache).bytes());
+      }
+    }
+  }
+
+ private:
+  Mapping memory_;
+  ThreadPool pool_;
+  BoundProgram bound_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Isa& isa, int threads) : isa_(isa), threads_(threads) {}
+
+  std::string describe() const override {
+    return fmt::format("cpu, {} kernels, {} thread{}", isa_.name, threads_, threads_ == 1 ? "" : "s");
+  }
+
+  Footprint measure(const Program& program, const StepLimits& limits) const override {
+    Footprint footprint{.weights = std::vector<size_t>(program.weights.size()), .page = Machine::page_bytes(program)};
+    std::ranges::transform(program.weights, footprint.weights.begin(), Machine::weight_bytes);
+    const size_t bytes = BoundProgram(program, limits, *isa_.kernels, threads_, nullptr, nullptr).bytes();
+    footprint.scratch = bytes - total_weight_bytes(program) - footprint.page * limits.pages + RowTable::bytes(limits);
+    return footprint;
+  }
+
+  std::unique_ptr<Executor> bind(const Program& program, const StepLimits& limits, const WeightSource& source,
+                                 const LoadProgress& progress) const override {
+    return std::make_unique<CpuExecutor>(program, limits, *isa_.kernels, threads_, source, progress);
+  }
+
+ private:
+  Isa isa_;
+  int threads_;
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::vector<std::string_view> usable_cpu_isas() {
+  std::vector<std::string_view> names;
+  for (const cpu::Isa& isa : cpu::instruction_sets()) {
+    if (isa.kernels != nullptr) names.push_back(isa.name);
+  }
+  return names;
+}
+
+std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
+  for (const cpu::Isa& isa : cpu::instruction_sets()) {
+    if (isa.kernels == nullptr || (options.isa != "auto" && options.isa != isa.name)) continue;
+    return std::make_unique<cpu::CpuBackend>(isa, options.threads);
+  }
+  throw InputError("This CPU cannot run the {} kernels.", options.isa)
+      .with_fix("leave out --cpu-isa, or choose from {}.", fmt::join(usable_cpu_isas(), ", "));
+}
+
+}  // namespace minke

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "program/step.h"
+#include "weights/packed.h"
+
+namespace minke::cpu {
+
+// sums[row][column] = operands[row] . weights[first_column + column]
+struct Product {
+  PackedMatrix weights;
+  int first_column = 0;  // this and `columns` are multiples of kStripRows
+  int columns = 0;
+  std::span<const std::byte* const> operands;
+  float* sums = nullptr;
+};
+
+// Softmax restarts at each multiple of this position. Fixing where sums are cut makes them the same in any batch, and
+// lets several threads share a long sequence.
+inline constexpr int kSegmentTokens = 256;
+
+// One head's part of a page. Ordinary keys form a panel whose rows are the page's positions, and are followed by
+// values as [position][value_stride]. A latent page is [position][key_stride], each key starting with its value.
+struct PageShape {
+  Layout layout = Layout::F32;
+  bool latent = false;
+  int key_stride = 0;
+  int value_width = 0;  // a multiple of kStripRows, as is a latent key_stride
+
+  int value_stride() const { return latent ? key_stride : value_width; }
+  size_t key_bytes() const { return size_t{kPageTokens} * key_stride * element_bytes(layout); }
+  size_t values_offset() const { return latent ? 0 : key_bytes(); }
+  size_t bytes() const { return values_offset() + size_t{kPageTokens} * value_stride() * element_bytes(layout); }
+};
+
+// Of a softmax that is not yet divided: the largest score, and the sum of exp(score - peak).
+struct SoftmaxState {
+  float peak = 0;
+  float total = 0;
+};
+
+// Some queries against one segment of one head's keys. Results for a query that sees no key mean nothing.
+struct Segment {
+  PageShape shape;
+  std::span<const std::byte* const> pages;    // as far as the last query sees
+  std::span<const std::byte* const> queries;  // key_stride floats each, already scaled
+  const int* visible = nullptr;               // per query, how many of the segment's keys it sees; never falling
+  float* scores = nullptr;                    // scratch, [query][kSegmentTokens]
+  std::byte* panels = nullptr;                // scratch for latent keys, as many bytes as kStripRows of them
+  SoftmaxState* states = nullptr;
+  float* mixed = nullptr;  // [query][value_width]
+};
+
+struct Tally {
+  int count = 0;
+  float sum = 0;
+};
+
+// The vectorised routines of one instruction set. No result depends on the other rows of a call.
+struct Kernels {
+  // An operand is a row of activations in the form that multiply() reads. For float weights that is the row itself.
+  size_t int8_group_bytes;
+  void (*prepare_int8)(std::span<const float> row, std::byte* operand);
+  void (*multiply)(const Product& product);
+
+  void (*attend)(const Segment& segment);
+
+  // gate = silu(gate) * up, over a multiple of kStripRows
+  void (*swiglu)(std::span<float> gate, const float* up);
+  // a = a * a_factor + b * b_factor
+  void (*blend)(std::span<float> a, float a_factor, const float* b, float b_factor);
+  void (*rms_norm)(std::span<const float> in, const float* weight, float epsilon, float* out);
+
+  // The largest value, or NaN unless all are finite.
+  float (*peak)(std::span<const float> values);
+  // out = exp((in - peak) * sharpness)
+  void (*exponentiate)(std::span<const float> in, float peak, float sharpness, float* out);
+  Tally (*tally_at_least)(std::span<const float> values, float least);
+  // Returns how many were copied. `out` may be `values`, and has a vector's room to spare.
+  size_t (*copy_at_least)(std::span<const float> values, float least, float* out);
+};
+
+struct Isa {
+  std::string_view name;
+  const Kernels* kernels;  // null if this CPU cannot run them
+};
+
+// Best first.
+std::span<const Isa> instruction_sets();
+
+}  // namespace minke::cpu

@@ -1,0 +1,55 @@
+#include "backends/cpu/machine.h"
+
+#include "program/arena.h"
+
+namespace minke::cpu {
+
+Machine::Machine(const Program& program, const StepLimits& limits, const Kernels& kernels, int threads,
+                 ThreadPool* pool, Carver& memory)
+    : program(program), limits(limits), kernels(kernels), threads(threads), pool_(pool), table_(limits) {
+  for (const Weight& weight : program.weights) weights_.push_back(memory.take<std::byte>(weight_bytes(weight)));
+
+  const auto stride = [](const Buffer& buffer) { return round_up<size_t>(buffer.width, kCacheLine / sizeof(float)); };
+  std::vector<size_t> sizes(program.buffers.size());
+  std::ranges::transform(program.buffers, sizes.begin(),
+                         [&](const Buffer& buffer) { return stride(buffer) * limits.tokens; });
+  const Arena arena = lay_out_arena(program, sizes);
+  auto* first = memory.take<float>(arena.size);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    buffers_.push_back({first != nullptr ? first + arena.offsets[i] : nullptr, stride(program.buffers[i])});
+  }
+
+  for (const Cache& cache : program.caches) {
+    caches_.push_back(memory.take<std::byte>(page_shape(program, cache).bytes() * cache.heads * limits.pages));
+  }
+}
+
+size_t Machine::weight_bytes(const Weight& weight) {
+  if (is_vector(weight.kind)) return round_up(weight.rows * sizeof(float), kCacheLine);
+  return weight.matrices.size() * PackedShape::of(weight).bytes();
+}
+
+size_t Machine::page_bytes(const Program& program) {
+  size_t bytes = 0;
+  for (const Cache& cache : program.caches) bytes += page_shape(program, cache).bytes() * cache.heads;
+  return bytes;
+}
+
+PageShape Machine::page_shape(const Program& program, const Cache& cache) {
+  return {.layout = program.cache_layout,
+          .latent = cache.latent,
+          .key_stride = round_up(cache.key_width, cache.latent ? kStripRows : lane_inputs(program.cache_layout)),
+          .value_width = round_up(cache.value_width, kStripRows)};
+}
+
+PackedMatrix Machine::matrix(WeightId weight, int index) const {
+  const PackedShape shape = PackedShape::of(program.weights[weight]);
+  return {shape, weights_[weight] + index * shape.bytes()};
+}
+
+void Machine::begin(Step& step) {
+  table_.fill(step, program.vocabulary);
+  step_ = &step;
+}
+
+}  // namespace minke::cpu

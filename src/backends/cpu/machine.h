@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/memory.h"
+#include "program/row_table.h"
+
+namespace minke::cpu {
+
+// What the stages of a program share: where its weights, buffers and caches lie, the threads, and the current step.
+class Machine {
+ public:
+  // Places the weights first, and then everything else. While only measuring, `memory` is empty and `pool` null.
+  Machine(const Program& program, const StepLimits& limits, const Kernels& kernels, int threads, ThreadPool* pool,
+          Carver& memory);
+
+  static size_t weight_bytes(const Weight& weight);
+  // Of one page of every cache.
+  static size_t page_bytes(const Program& program);
+
+  const Program& program;
+  const StepLimits limits;
+  const Kernels& kernels;
+  const int threads;
+
+  PackedMatrix matrix(WeightId weight, int index = 0) const;
+  float* vector(WeightId weight) const { return reinterpret_cast<float*>(weights_[weight]); }
+
+  std::span<float> at(const Value& value, int row) const {
+    const auto& [first, stride] = buffers_[value.buffer];
+    return {first + row * stride + value.offset, static_cast<size_t>(value.width)};
+  }
+
+  PageShape page_shape(CacheId cache) const { return page_shape(program, program.caches[cache]); }
+  std::byte* page(CacheId cache, PageId page, int head) const {
+    return caches_[cache] + (size_t{1} * head * limits.pages + page) * page_shape(cache).bytes();
+  }
+
+  void begin(Step& step);
+  Step& step() const { return *step_; }
+  std::span<const RowTable::Row> rows(const Value& value) const { return table_[program.buffers[value.buffer].rows]; }
+  int row_count(const Value& value) const { return static_cast<int>(rows(value).size()); }
+
+  // Calls body(task, thread) for each task.
+  void parallel(int tasks, const auto& body) const { pool_->run(tasks, body); }
+
+  // Calls body(row, thread) for each row, where a row is about `width` numbers' worth of light work.
+  void parallel_rows(int rows, int width, const auto& body) const {
+    constexpr int kTaskNumbers = 8192;
+    const int per_task = std::max(divide_up(kTaskNumbers, width), rows / (8 * threads));
+    parallel(divide_up(rows, per_task), [&](int task, int thread) {
+      for (int row = task * per_task; row < std::min(rows, (task + 1) * per_task); ++row) body(row, thread);
+    });
+  }
+
+ private:
+  struct PlacedBuffer {
+    float* first;
+    size_t stride;
+  };
+
+  static PageShape page_shape(const Program& program, const Cache& cache);
+
+  ThreadPool* pool_;
+  std::vector<std::byte*> weights_;
+  std::vector<PlacedBuffer> buffers_;
+  std::vector<std::byte*> caches_;
+  RowTable table_;
+  Step* step_ = nullptr;
+};
+
+}  // namespace minke::cpu

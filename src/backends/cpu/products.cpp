@@ -1,0 +1,67 @@
+#include "backends/cpu/products.h"
+
+#include <algorithm>
+
+namespace minke::cpu {
+
+Operands::Operands(const Machine& machine, Carver& scratch, WeightId weight, size_t rows)
+    : machine_(machine),
+      int8_(machine.program.weights[weight].layout == Layout::Int8),
+      // An odd number of cache lines keeps the rows of a tile in different cache sets.
+      stride_(
+          (divide_up(offset(round_up(machine.program.weights[weight].columns, int8::kActivationGroup)), kCacheLine) |
+           1) *
+          kCacheLine),
+      data_(scratch.take<std::byte>(rows * stride_)) {}
+
+size_t Operands::offset(int column) const {
+  return int8_ ? column / int8::kActivationGroup * machine_.kernels.int8_group_bytes : column * sizeof(float);
+}
+
+void Operands::set(int row, std::span<const float> values, int first_column) const {
+  std::byte* operand = data_ + row * stride_ + offset(first_column);
+  if (int8_) return machine_.kernels.prepare_int8(values, operand);
+  float* end = std::ranges::copy(values, reinterpret_cast<float*>(operand)).out;
+  // BF16 weights come in pairs.
+  if (values.size() % 2 != 0) *end = 0;
+}
+
+void Operands::set_all(const Value& in, int first_row, int count) const {
+  machine_.parallel_rows(count, in.width, [&](int row, int) { set(row, machine_.at(in, first_row + row)); });
+}
+
+void RowBlocks::add(int matrix, int first, int rows) {
+  for (int blocks = divide_up(rows, RowBlock::kMostRows); blocks > 0; --blocks) {
+    const int count = divide_up(rows, blocks);
+    blocks_[count_++] = {matrix, first, count};
+    first += count;
+    rows -= count;
+  }
+}
+
+void Multiplier::multiply(WeightId weight, const Task& task, const Operands& operands, const int* sources,
+                          float* sums) const {
+  std::array<const std::byte*, RowBlock::kMostRows> rows;
+  const auto [matrix, first, count] = task.block;
+  for (int i = 0; i < count; ++i) rows[i] = operands[sources != nullptr ? sources[first + i] : first + i];
+  machine_.kernels.multiply({.weights = machine_.matrix(weight, matrix),
+                             .first_column = task.first_column,
+                             .columns = task.stride(),
+                             .operands = std::span(rows).first(count),
+                             .sums = sums});
+}
+
+void Multiplier::gated(const op::GatedWeights& weights, const RowBlocks& blocks, const Operands& operands,
+                       const int* sources, const Operands& hidden) const {
+  for_tasks(machine_.program.weights[weights.gate].rows, kTaskColumns, blocks, [&](const Task& task, float* gate) {
+    float* up = gate + kTaskSums;
+    multiply(weights.gate, task, operands, sources, gate);
+    multiply(weights.up, task, operands, sources, up);
+    machine_.kernels.swiglu(std::span(gate, task.block.count * task.stride()), up);
+    for (int i = 0; i < task.block.count; ++i) {
+      hidden.set(task.block.first + i, std::span(gate + i * task.stride(), task.columns), task.first_column);
+    }
+  });
+}
+
+}  // namespace minke::cpu

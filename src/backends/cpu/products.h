@@ -1,0 +1,108 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "backends/cpu/machine.h"
+
+namespace minke::cpu {
+
+// Rows of activations, in the form that the kernels multiply by one weight.
+class Operands {
+ public:
+  Operands(const Machine& machine, Carver& scratch, WeightId weight, size_t rows);
+
+  // Sets a row from `first_column` on, which is a multiple of int8::kActivationGroup.
+  void set(int row, std::span<const float> values, int first_column = 0) const;
+  // Sets rows 0 to `count` from that many of the value's.
+  void set_all(const Value& in, int first_row, int count) const;
+
+  const std::byte* operator[](int row) const { return data_ + row * stride_; }
+
+ private:
+  size_t offset(int column) const;
+
+  const Machine& machine_;
+  bool int8_;
+  size_t stride_;
+  std::byte* data_;
+};
+
+// Consecutive rows that go through the same matrix of a weight.
+struct RowBlock {
+  // Enough rows that fetching weights costs little, and few enough that their operands stay in the cache.
+  static constexpr int kMostRows = 128;
+
+  int matrix = 0;
+  int first = 0;
+  int count = 0;
+};
+
+// A list of blocks, in memory set aside for it.
+class RowBlocks {
+ public:
+  RowBlocks(Carver& scratch, size_t rows, size_t matrices)
+      : blocks_(scratch.take<RowBlock>(rows / RowBlock::kMostRows + matrices)) {}
+
+  void clear() { count_ = 0; }
+  void add(int matrix, int first, int rows);
+
+  int size() const { return count_; }
+  const RowBlock& operator[](int index) const { return blocks_[index]; }
+
+ private:
+  RowBlock* blocks_;
+  int count_ = 0;
+};
+
+// Spreads products over the threads, as tasks of one row block by a few columns.
+class Multiplier {
+ public:
+  Multiplier(const Machine& machine, Carver& scratch)
+      : machine_(machine), sums_(scratch.take_per_thread<float>(machine.threads, 2 * kTaskSums)) {}
+
+  // Hands the product over in pieces, as sink(row, first column, sums).
+  void linear(WeightId weight, const RowBlocks& blocks, const Operands& operands, const auto& sink) const {
+    const int outputs = machine_.program.weights[weight].rows;
+    // Narrow tasks when there would be too few to even out the threads.
+    const bool plenty = blocks.size() * outputs >= 16 * kTaskColumns * machine_.threads;
+    for_tasks(outputs, plenty ? kTaskColumns : kStripRows, blocks, [&](const Task& task, float* sums) {
+      multiply(weight, task, operands, nullptr, sums);
+      for (int i = 0; i < task.block.count; ++i) {
+        sink(task.block.first + i, task.first_column, std::span<const float>(sums + i * task.stride(), task.columns));
+      }
+    });
+  }
+
+  // hidden[row] = silu(gate x) * up x, where x is operands[sources[row]], or operands[row] without `sources`.
+  void gated(const op::GatedWeights& weights, const RowBlocks& blocks, const Operands& operands, const int* sources,
+             const Operands& hidden) const;
+
+ private:
+  // A whole group, so that a task can quantise what it has computed.
+  static constexpr int kTaskColumns = int8::kActivationGroup;
+  static constexpr int kTaskSums = RowBlock::kMostRows * kTaskColumns;
+
+  struct Task {
+    RowBlock block;
+    int first_column;
+    int columns;
+
+    int stride() const { return round_up(columns, kStripRows); }
+  };
+
+  void for_tasks(int outputs, int columns, const RowBlocks& blocks, const auto& body) const {
+    const int strips = divide_up(outputs, columns);
+    machine_.parallel(blocks.size() * strips, [&](int task, int thread) {
+      const int first = task % strips * columns;
+      body(Task{blocks[task / strips], first, std::min(columns, outputs - first)}, sums_[thread]);
+    });
+  }
+
+  void multiply(WeightId weight, const Task& task, const Operands& operands, const int* sources, float* sums) const;
+
+  const Machine& machine_;
+  PerThread<float> sums_;
+};
+
+}  // namespace minke::cpu
