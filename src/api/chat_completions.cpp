@@ -66,8 +66,8 @@ class ChatFormat final : public OpenAiFormat {
 };
 
 Sampling chat_defaults(const Context& context) {
+  if (context.settings.sampling_defaults != "model") return {};
   const Sampling plain;
-  if (context.settings.sampling_defaults != "model") return plain;
   const SamplingDefaults& model = context.model.sampling_defaults;
   return {.temperature = model.temperature.value_or(plain.temperature),
           .top_p = model.top_p.value_or(plain.top_p),

@@ -9,6 +9,9 @@
 namespace minke::api {
 namespace {
 
+// Finding a key is linear, and a batch looks some up for each of its prompts.
+constexpr size_t kMaxFields = 1024;
+
 std::optional<int64_t> as_integer(const Json& value) {
   constexpr double kPastLargest = 0x1p63;
   if (value.is_number_unsigned()) {
@@ -46,6 +49,7 @@ Field Field::parse(std::string_view text, std::string_view what) {
   Field root;
   root.value_ = std::make_shared<const Json>(parse_json(text, what));
   if (!root.is_object()) throw InputError("{} must be a JSON object, not {}.", what, describe(root.json()));
+  if (root.json().size() > kMaxFields) throw InputError("{} has more than {} fields.", what, kMaxFields);
   return root;
 }
 

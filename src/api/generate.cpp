@@ -163,10 +163,10 @@ Field pick_input(const Field& body) {
 std::optional<LogprobOptions> read_native_logprobs(const Context& context, const Field& body, const Field& input,
                                                    size_t index, size_t prompt_tokens) {
   const auto own = [&](std::string_view key) { return value_for_prompt(body[key], input, index); };
-  const Field asked = is_batch(body["token_ids_logprob"]) ? own("token_ids_logprob") : body["token_ids_logprob"];
-  LogprobOptions options{.top = static_cast<int>(own("top_logprobs_num").integer(0, kMaxTopLogprobs).value_or(0)),
-                         .asked = asked.token_ids(context.model.vocabulary, context.model.vocabulary)};
+  const int top = static_cast<int>(own("top_logprobs_num").integer(0, kMaxTopLogprobs).value_or(0));
   if (!own("return_logprob").boolean().value_or(false)) return std::nullopt;
+  const Field asked = is_batch(body["token_ids_logprob"]) ? own("token_ids_logprob") : body["token_ids_logprob"];
+  LogprobOptions options{.top = top, .asked = asked.token_ids(context.model.vocabulary, context.model.vocabulary)};
   const int64_t start = own("logprob_start_len").integer(-1, static_cast<int64_t>(prompt_tokens)).value_or(-1);
   if (start >= 0) options.prompt_from = static_cast<int>(start) + 1;
   return options;

@@ -91,7 +91,6 @@ void GenerationRequest::add(Prompt prompt, const Sampling& sampling) {
   charge(work, sampling.n);
 
   const auto shared = std::make_shared<const Prompt>(std::move(prompt));
-  const StopMatcher stops(sampling.stop, sampling.stop_regex, sampling.no_stop_trim);
   const uint64_t seed = sampling.seed ? *sampling.seed : context_.seeds.draw();
   for (int sample = 0; sample < sampling.n; ++sample) {
     work.sampler.seed = seed_of_sample(seed, sample);
@@ -99,7 +98,7 @@ void GenerationRequest::add(Prompt prompt, const Sampling& sampling) {
                          .prompt = shared,
                          .sample = sample,
                          .work = work,
-                         .stops = stops,
+                         .stops = sampling.stops,
                          .keep_stop = sampling.no_stop_trim,
                          .skip_special_tokens = sampling.skip_special_tokens,
                          .stream_interval = sampling.stream_interval.value_or(context_.settings.stream_interval)});

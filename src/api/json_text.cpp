@@ -3,15 +3,15 @@
 #include <charconv>
 #include <cmath>
 
-#include <utf8proc.h>
+#include "text/unicode.h"
 
 namespace minke::api {
 namespace {
 
 // Python's line splitting, which HTTP clients use, also breaks at the last three.
-bool needs_escape(utf8proc_int32_t code) { return code < 0x20 || code == 0x85 || code == 0x2028 || code == 0x2029; }
+bool needs_escape(char32_t code) { return code < 0x20 || code == 0x85 || code == 0x2028 || code == 0x2029; }
 
-void append_escape(std::string& text, utf8proc_int32_t code) {
+void append_escape(std::string& text, char32_t code) {
   text += "\\u";
   for (int shift = 12; shift >= 0; shift -= 4) text += "0123456789abcdef"[(code >> shift) & 15];
 }
@@ -29,9 +29,8 @@ JsonText::JsonText(std::string_view value) {
   text_.reserve(value.size() + 2);
   text_ += '"';
   while (!value.empty()) {
-    utf8proc_int32_t code = 0;
-    const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(value.data()), value.size(), &code);
-    if (size < 0) {
+    const auto [code, size, form] = first_char(value);
+    if (form != Utf8Char::Form::Whole) {
       text_ += "\uFFFD";
     } else if (code == '"' || code == '\\') {
       text_ += {'\\', value.front()};
@@ -42,7 +41,7 @@ JsonText::JsonText(std::string_view value) {
     } else {
       text_ += value.substr(0, size);
     }
-    value.remove_prefix(size < 0 ? 1 : size);
+    value.remove_prefix(size);
   }
   text_ += '"';
 }

@@ -8,7 +8,6 @@
 #include <fmt/format.h>
 
 #include "api/request_limits.h"
-#include "text/stop_matcher.h"
 
 namespace minke::api {
 namespace {
@@ -59,8 +58,9 @@ std::vector<std::pair<TokenId, float>> read_logit_bias(const Field& field, int v
   for (size_t i = 0; i < keys.size(); ++i) {
     const Field bias = field.member(i);
     TokenId token = -1;
-    const char* end = keys[i].data() + keys[i].size();
-    if (std::from_chars(keys[i].data(), end, token).ptr != end || token < 0 || token >= vocabulary) {
+    const std::string_view key = keys[i];
+    const char* end = std::from_chars(key.data(), key.data() + key.size(), token).ptr;
+    if (end != key.data() + key.size() || token < 0 || token >= vocabulary) {
       bias.reject(fmt::format("is not a token id from 0 to {}", vocabulary - 1));
     }
     biases[token] = static_cast<float>(*bias.required().number(-kMaxBias, kMaxBias));
@@ -95,6 +95,7 @@ void read_shared(const Field& fields, int vocabulary, Sampling& sampling) {
   if (const Field stop = fields["stop"]) sampling.stop = stop.strings(StopMatcher::kMaxStrings);
   if (const Field regex = fields["stop_regex"]) sampling.stop_regex = regex.strings(StopMatcher::kMaxRegexes);
   if (const Field ids = fields["stop_token_ids"]) sampling.stop_token_ids = ids.token_ids(vocabulary, vocabulary);
+  sampling.stops = StopMatcher(sampling.stop, sampling.stop_regex, sampling.no_stop_trim);
 }
 
 }  // namespace
@@ -113,7 +114,7 @@ Sampling read_native_sampling(const Field& params, int vocabulary, Sampling defa
   if (max_tokens.is_explicit_null()) sampling.max_tokens.reset();
   read_max_tokens(max_tokens, 0, sampling);
   set_if_given(sampling.min_tokens, params["min_new_tokens"].integer(0));
-  set_if_given(sampling.seed, params["sampling_seed"].bits());
+  if (const Field seed = params["sampling_seed"]) sampling.seed = seed.bits();
   set_if_given(sampling.stream_interval, params["stream_interval"].integer(1, std::numeric_limits<int>::max()));
   // Byte-level tokenizers put no spaces between tokens, whatever this says.
   params["spaces_between_special_tokens"].boolean();
@@ -128,7 +129,7 @@ Sampling read_openai_sampling(const Field& body, int vocabulary, Sampling defaul
   read_max_tokens(body["max_tokens"], body["echo"].boolean().value_or(false) ? 0 : 1, sampling);
   read_max_tokens(body["max_completion_tokens"], 1, sampling);
   set_if_given(sampling.min_tokens, body["min_tokens"].integer(0));
-  set_if_given(sampling.seed, body["seed"].bits());
+  if (const Field seed = body["seed"]) sampling.seed = seed.bits();
   return sampling;
 }
 

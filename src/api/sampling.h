@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "api/field.h"
+#include "text/stop_matcher.h"
 
 namespace minke::api {
 
@@ -27,6 +28,7 @@ struct Sampling {
   std::vector<std::pair<TokenId, float>> logit_bias;
   std::vector<std::string> stop;
   std::vector<std::string> stop_regex;
+  StopMatcher stops{{}, {}, false};  // of those two, compiled once for a whole batch
   std::vector<TokenId> stop_token_ids;
   bool ignore_eos = false;
   bool no_stop_trim = false;

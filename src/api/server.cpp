@@ -156,7 +156,7 @@ class ApiServer::Service final : public http::Handler {
     (large ? large_requests_ : small_requests_).post([&route, call] { api::run_route(route, call); });
   }
 
-  http::Response error(const http::Request&, int status, std::string_view message) override {
+  http::Response error(int status, std::string_view message) override {
     return api::error_response(status, message);
   }
 

@@ -1,7 +1,6 @@
 // The only file that includes Boost, which is slow to compile. Beast parses; Asio waits for sockets and timers.
 #include "http/server.h"
 
-#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -18,6 +17,7 @@
 #include <sys/resource.h>
 
 #include "base/error.h"
+#include "http/call.h"
 
 namespace minke::http {
 namespace {
@@ -34,6 +34,7 @@ using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Execut
 using Completion = std::function<void(error_code)>;
 
 constexpr int kBacklog = 4096;
+constexpr int kSpareConnections = 256;  // past the limit, taken only to be told so
 constexpr auto kAcceptPause = std::chrono::milliseconds(100);
 // Closing a socket with unread input resets it, and the client may lose the answer. So input is discarded for a while.
 constexpr auto kLinger = std::chrono::seconds(5);
@@ -47,7 +48,7 @@ struct Shared {
   std::shared_ptr<asio::io_context> io = std::make_shared<asio::io_context>(1);
   std::unordered_set<std::shared_ptr<Connection>> connections;
   std::vector<char> read_buffer = std::vector<char>(size_t{64} << 10);
-  std::shared_ptr<std::atomic<size_t>> body_bytes = std::make_shared<std::atomic<size_t>>();
+  std::shared_ptr<Switchboard> board = std::make_shared<Switchboard>();
 
   std::mutex mutex;
   std::condition_variable idle;
@@ -60,67 +61,8 @@ struct Shared {
   }
 };
 
-// Carries calls from any thread over to the connection's.
-class Call final : public Exchange, public std::enable_shared_from_this<Call> {
- public:
-  Call(const Shared& shared, std::weak_ptr<Connection> connection)
-      : io_(shared.io),
-        connection_(std::move(connection)),
-        body_bytes_(shared.body_bytes),
-        congestion_bytes_(shared.limits.congestion_bytes) {}
-  ~Call() override;
-
-  const Request& request() const override { return request_; }
-  void send(Response response) override;
-  void begin_stream(std::string content_type, std::string heartbeat) override;
-  void write(std::string data) override;
-  void end_stream() override;
-  bool congested() const override { return unsent_ > congestion_bytes_; }
-  bool gone() const override { return gone_; }
-  void watch(std::function<void()> wake) override;
-
- private:
-  friend class Connection;
-  enum class Stage { Unanswered, Streaming, Answered };
-
-  bool advance(Stage from, Stage to) { return stage_.compare_exchange_strong(from, to); }
-
-  void post(std::function<void()> task) const {
-    if (const auto io = io_.lock()) asio::post(*io, std::move(task));
-  }
-
-  void on_connection(std::function<void(Connection&)> task) const {
-    post([connection = connection_, task = std::move(task)] {
-      if (const auto alive = connection.lock()) task(*alive);
-    });
-  }
-
-  // Returns the size of all bodies.
-  size_t charge_body(size_t size) { return *body_bytes_ += size - std::exchange(charged_, size); }
-
-  void note_sent(size_t bytes) {
-    if (unsent_.fetch_sub(bytes) > congestion_bytes_) wake_();
-  }
-
-  void note_gone() {
-    gone_ = true;
-    wake_();
-  }
-
-  std::weak_ptr<asio::io_context> io_;
-  std::weak_ptr<Connection> connection_;
-  std::shared_ptr<std::atomic<size_t>> body_bytes_;
-  size_t congestion_bytes_;
-  size_t charged_ = 0;
-  Request request_;
-  std::function<void()> wake_ = [] {};
-  std::atomic<Stage> stage_ = Stage::Answered;  // until the handler has it
-  std::atomic<size_t> unsent_ = 0;
-  std::atomic<bool> gone_ = false;
-};
-
 // Reads at all times, also while it answers, so that a client's leaving is seen at once.
-class Connection : public std::enable_shared_from_this<Connection> {
+class Connection final : public Wire, public std::enable_shared_from_this<Connection> {
  public:
   Connection(Shared& shared, Socket socket)
       : shared_(shared), limits_(shared.limits), socket_(std::move(socket)), timer_(socket_.get_executor()) {}
@@ -133,7 +75,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     await(Socket::wait_read, &Connection::read);
   }
 
-  void respond(const Response& response) {
+  void respond(const Response& response) override {
     if (state_ != State::Answering) return;
     Headers headers = response.headers;
     if (response.status != 204) headers.push_back({"Content-Length", std::to_string(response.body.size())});
@@ -143,7 +85,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     flush();
   }
 
-  void begin_stream(std::string_view content_type, std::string heartbeat) {
+  void begin_stream(std::string_view content_type, std::string heartbeat) override {
     if (state_ != State::Answering) return;
     heartbeat_ = std::move(heartbeat);
     // The second header stops nginx from buffering the stream.
@@ -154,17 +96,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
     flush();
   }
 
-  void write(std::string_view data) {
+  void write(std::string_view data) override {
     streamed_ += data.size();
     write_chunk(data);
   }
 
-  void end_stream() {
+  void end_stream() override {
     complete_ = true;
     write_chunk({});
   }
 
-  void close() {
+  void close() override {
     if (state_ == State::Closed) return;
     enter(State::Closed, {});
     timer_.cancel();
@@ -244,19 +186,19 @@ class Connection : public std::enable_shared_from_this<Connection> {
     parser_.emplace();
     parser_->header_limit(limits_.header_bytes);
     parser_->body_limit(limits_.body_bytes);
-    call_ = std::make_shared<Call>(shared_, weak_from_this());
+    call_ = std::make_shared<Call>(shared_.board, weak_from_this());
     enter(State::Reading, limits_.read);
   }
 
   const Request& copy_head() {
     const auto& message = parser_->get();
-    Request& request = call_->request_;
     const std::string_view target = message.target();
     const size_t mark = target.find('?');
-    request = {.method = message.method_string(), .path = std::string(target.substr(0, mark))};
+    Request request{.method = message.method_string(), .path = std::string(target.substr(0, mark))};
     if (mark != std::string_view::npos) request.query = target.substr(mark + 1);
     for (const auto& field : message) request.headers.push_back({field.name_string(), field.value()});
-    return request;
+    call_->set_head(std::move(request));
+    return call_->request();
   }
 
   bool accept_head() {
@@ -289,22 +231,21 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void refuse(int status, std::string_view message) {
-    const Response answer = shared_.handler->error(copy_head(), status, message);
+    copy_head();
     begin_answer(false);
-    respond(answer);
+    respond(shared_.handler->error(status, message));
   }
 
   void dispatch() {
-    call_->request_.body = std::move(parser_->get().body());
-    call_->stage_ = Call::Stage::Unanswered;
+    call_->open(std::move(parser_->get().body()));
     shared_.handler->handle(begin_answer(true));
   }
 
   std::shared_ptr<Call> begin_answer(bool request_was_read) {
     keep_alive_ = request_was_read && parser_->keep_alive();
     http10_ = parser_->get().version() == 10;
-    head_only_ = call_->request_.method == "HEAD";
-    common_headers_ = shared_.handler->common_headers(call_->request_);
+    head_only_ = call_->request().method == "HEAD";
+    common_headers_ = shared_.handler->common_headers(call_->request());
     parser_.reset();
     answered_call_ = call_;
     enter(State::Answering, limits_.heartbeat);
@@ -366,8 +307,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       input_.shrink_to_fit();
       enter(State::Idle, limits_.idle);
       // Posted, so that a run of pipelined requests does not recurse.
-      if (!input_.empty())
-        asio::post(*shared_.io, std::function<void()>([self = shared_from_this()] { self->parse(); }));
+      if (!input_.empty()) shared_.board->post([self = shared_from_this()] { self->parse(); });
     } else {
       error_code ignored;
       std::ignore = socket_.shutdown(Socket::shutdown_send, ignored);
@@ -400,40 +340,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Clock::time_point last_sent_;
 };
 
-Call::~Call() {
-  charge_body(0);
-  if (stage_ != Stage::Answered) on_connection(&Connection::close);
-}
-
-void Call::send(Response response) {
-  if (!advance(Stage::Unanswered, Stage::Answered)) return;
-  on_connection([response = std::move(response)](Connection& connection) { connection.respond(response); });
-}
-
-void Call::begin_stream(std::string content_type, std::string heartbeat) {
-  if (!advance(Stage::Unanswered, Stage::Streaming)) return;
-  on_connection([type = std::move(content_type), heartbeat = std::move(heartbeat)](Connection& connection) {
-    connection.begin_stream(type, heartbeat);
-  });
-}
-
-void Call::write(std::string data) {
-  if (stage_ != Stage::Streaming || data.empty()) return;
-  unsent_ += data.size();
-  on_connection([data = std::move(data)](Connection& connection) { connection.write(data); });
-}
-
-void Call::end_stream() {
-  if (advance(Stage::Streaming, Stage::Answered)) on_connection(&Connection::end_stream);
-}
-
-void Call::watch(std::function<void()> wake) {
-  post([self = shared_from_this(), wake = std::move(wake)] {
-    self->wake_ = wake;
-    if (self->gone_) wake();
-  });
-}
-
 // The usual soft limit of 1024 descriptors is far below the limit on connections.
 void raise_descriptor_limit() {
   rlimit limit{};
@@ -448,6 +354,10 @@ class Server::Listener {
  public:
   Listener(const std::string& host, int port, const ServerLimits& limits)
       : shared_{.limits = limits}, acceptor_(*shared_.io), pause_(*shared_.io) {
+    shared_.board->congestion_bytes = limits.congestion_bytes;
+    shared_.board->post = [weak = std::weak_ptr(shared_.io)](std::function<void()> task) {
+      if (const auto io = weak.lock()) asio::post(*io, std::move(task));
+    };
     raise_descriptor_limit();
     try {
       asio::ip::basic_resolver<tcp, Executor> resolver(*shared_.io);
@@ -479,11 +389,11 @@ class Server::Listener {
 
   void stop() {
     if (!thread_.joinable()) return;
-    asio::post(*shared_.io, std::function<void()>([this] {
+    shared_.board->post([this] {
       acceptor_.close();
       pause_.cancel();
       for (const auto& connection : std::exchange(shared_.connections, {})) connection->close();
-    }));
+    });
     thread_.join();
   }
 
@@ -491,14 +401,16 @@ class Server::Listener {
   void accept() {
     if (!acceptor_.is_open()) return;
     error_code error;
-    for (Socket socket(*shared_.io); !acceptor_.accept(socket, error); socket = Socket(*shared_.io)) {
+    while (std::ssize(shared_.connections) < shared_.limits.connections + kSpareConnections) {
+      Socket socket(*shared_.io);
+      if (acceptor_.accept(socket, error)) break;
       const auto connection = std::make_shared<Connection>(shared_, std::move(socket));
       shared_.connections.insert(connection);
       connection->start();
     }
     Completion again = [this](error_code) { accept(); };
     if (error == asio::error::would_block) return acceptor_.async_wait(Socket::wait_read, std::move(again));
-    // Out of descriptors, most likely. Waiting clients stay in the backlog.
+    // There is no room, or no descriptor. Clients wait in the backlog.
     pause_.expires_after(kAcceptPause);
     pause_.async_wait(std::move(again));
   }

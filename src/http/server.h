@@ -33,10 +33,10 @@ class Handler {
 
   virtual void handle(std::shared_ptr<Exchange> exchange) = 0;
 
-  // Words an error that the server found. `head` holds as much as could be read.
-  virtual Response error(const Request& head, int status, std::string_view message) = 0;
+  // Words an error that the server found.
+  virtual Response error(int status, std::string_view message) = 0;
 
-  // Headers to add to whichever answer the request gets.
+  // Headers to add to whichever answer the request gets. `head` holds as much as could be read.
   virtual Headers common_headers(const Request& head) = 0;
 };
 
