@@ -62,7 +62,7 @@ BAD_FIELDS = [
     ("/generate", {"input_embeds": [[0.5]]}, "`input_embeds`"),
     ("/generate", {"return_hidden_states": True}, "`return_hidden_states`"),
     ("/generate", {"rid": 5}, "`rid`"),
-    ("/generate", dict.fromkeys(map(str, range(2000))), "1024 fields"),
+    (CHAT, dict.fromkeys(map(str, range(2000))), "1024 fields"),
     (CHAT, {"messages": None}, "`messages`"),
     (CHAT, {"messages": []}, "`messages`"),
     (CHAT, {"messages": ["hi"]}, "`messages[0]`"),
