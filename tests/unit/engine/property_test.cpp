@@ -5,7 +5,11 @@
 
 #include <gtest/gtest.h>
 
+#include "backends/cpu/backend.h"
 #include "engine/driver.h"
+#include "models/registry.h"
+#include "program/precision.h"
+#include "weights/source.h"
 
 namespace minke {
 namespace {
@@ -139,6 +143,31 @@ void check_traffic(Executor& executor, unsigned seeds, bool poison) {
 TEST(RandomTraffic, RepliesEqualSoloRunsOnAFakeModel) {
   FakeExecutor executor(kLargest.pages);
   check_traffic(executor, 60, true);
+}
+
+void check_cpu_model(std::string_view config, const Precision& precision) {
+  Model model = build_model(Config::parse(config, "config.json"));
+  choose_layouts(model.program, precision, nullptr);
+  const auto executor =
+      make_cpu_backend({.threads = 1})->bind(model.program, kLargest, *dummy_weights(), [](uint64_t, uint64_t) {});
+  check_traffic(*executor, 4, false);
+}
+
+TEST(RandomTraffic, RepliesEqualSoloRunsOnADenseModel) {
+  check_cpu_model(R"({"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": 50,
+      "max_position_embeddings": 320, "hidden_size": 44, "intermediate_size": 52,
+      "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 10})",
+                  {});
+}
+
+TEST(RandomTraffic, RepliesEqualSoloRunsOnALatentMixtureInInt8) {
+  check_cpu_model(R"({"architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v3", "vocab_size": 50,
+      "max_position_embeddings": 320, "hidden_size": 44, "intermediate_size": 52,
+      "num_hidden_layers": 3, "num_attention_heads": 3,
+      "num_key_value_heads": 3, "q_lora_rank": 20, "kv_lora_rank": 18, "qk_nope_head_dim": 9, "qk_rope_head_dim": 6,
+      "v_head_dim": 11, "first_k_dense_replace": 1, "moe_intermediate_size": 13, "n_routed_experts": 8,
+      "n_shared_experts": 1, "num_experts_per_tok": 2, "n_group": 4, "topk_group": 2})",
+                  {.int8 = true});
 }
 
 }  // namespace
