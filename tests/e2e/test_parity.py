@@ -1,0 +1,108 @@
+"""Each architecture against transformers, on tiny random checkpoints."""
+
+import functools
+import json
+import shutil
+
+import pytest
+from safetensors.torch import load_file, save_file
+from support.checkpoints import ARCHITECTURES, COMMON, make_checkpoint
+from support.parity import STRETCHES, faults, trace
+from support.server import Server
+
+# The flags, and the arithmetic whose error they are allowed.
+BACKENDS = {
+    "reference": (["--device", "reference", "--dtype", "float32"], "float32"),
+    "cpu-float32": (["--dtype", "float32"], "float32"),
+    "cpu": ([], "bfloat16"),
+    "cpu-int8": (["--quantization", "w8a8_int8"], "int8"),
+}
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    return functools.cache(lambda architecture: make_checkpoint(tmp_path_factory.mktemp(architecture), architecture))
+
+
+def served_trace(folder, *flags):
+    with Server(folder, "--chunked-prefill-size", 170, "--max-total-tokens", 512, *flags) as server:
+        return trace(server, COMMON["vocab_size"])
+
+
+def edited_copy(source, folder, edit):
+    shutil.copytree(source, folder, dirs_exist_ok=True)
+    config = json.loads((folder / "config.json").read_text())
+    edit(config)
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_matches_transformers(checkpoint, architecture, backend):
+    flags, arithmetic = BACKENDS[backend]
+    folder = checkpoint(architecture)
+    assert faults(served_trace(folder, *flags), folder, arithmetic) == []
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_sharded_weights_keep_their_stored_precision(tmp_path, dtype):
+    folder = make_checkpoint(tmp_path, "deepseek_v3", dtype=dtype, max_shard_size="300KB")
+    assert len(list(folder.glob("*.safetensors"))) > 3
+    assert faults(served_trace(folder, "--dtype", "float32"), folder, "float32") == []
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes"),
+    [
+        ("llama", {"attention_bias": True, "tie_word_embeddings": True, "num_key_value_heads": 6}),
+        ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 3.0, "rope_theta": 500.0}}),
+        ("qwen3_moe", {"norm_topk_prob": False, "decoder_sparse_step": 2, "mlp_only_layers": []}),
+        ("deepseek_v2", {"topk_method": "greedy", "q_lora_rank": 31}),
+        ("deepseek_v3", {"norm_topk_prob": False, "n_group": 1, "topk_group": 1, "rope_interleave": False}),
+    ],
+)
+def test_variants_match_transformers(tmp_path, architecture, changes):
+    folder = make_checkpoint(tmp_path, architecture, **changes)
+    assert faults(served_trace(folder, "--dtype", "float32"), folder, "float32") == []
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3_moe", "deepseek_v3"])
+def test_older_config_spelling_gives_the_same_numbers(checkpoint, tmp_path, architecture):
+    def respell(config):
+        rope = config.pop("rope_parameters")
+        config["rope_theta"] = int(rope.pop("rope_theta"))
+        rope["type"] = rope.pop("rope_type")
+        config["rope_scaling"] = None if rope["type"] == "default" else rope
+        config["torch_dtype"] = config.pop("dtype")
+        config["hidden_size"] = float(config["hidden_size"])
+        if architecture == "qwen3_moe":
+            new, old = sorted(["num_experts", "num_local_experts"], key=config.__contains__)
+            config[new] = config.pop(old)
+
+    folder = checkpoint(architecture)
+    assert served_trace(edited_copy(folder, tmp_path, respell)).logprobs.equal(served_trace(folder).logprobs)
+
+
+def wrong_rope_pairing(source, folder):
+    edited_copy(source, folder, lambda config: config.update(rope_interleave=False))
+
+
+def missing_yarn_scale(source, folder):
+    edited_copy(source, folder, lambda config: config["rope_parameters"].update(mscale_all_dim=0, attention_factor=1))
+
+
+def missing_routing_bias(source, folder):
+    shutil.copytree(source, folder, dirs_exist_ok=True)
+    tensors = load_file(source / "model.safetensors")
+    zeroed = {name: 0 * tensor for name, tensor in tensors.items() if name.endswith("e_score_correction_bias")}
+    save_file(tensors | zeroed, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu", "cpu-int8"])
+@pytest.mark.parametrize("mistake", [wrong_rope_pairing, missing_yarn_scale, missing_routing_bias])
+def test_a_mistake_fails_the_comparison(checkpoint, tmp_path, mistake, backend):
+    flags, arithmetic = BACKENDS[backend]
+    folder = checkpoint("deepseek_v3")
+    mistake(folder, tmp_path)
+    assert set(faults(served_trace(tmp_path, *flags), folder, arithmetic)) >= set(STRETCHES)

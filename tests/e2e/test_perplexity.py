@@ -1,0 +1,39 @@
+"""A real model against transformers in float32, on prose from Python's own manual."""
+
+import math
+from pydoc_data.topics import topics
+
+import pytest
+import torch
+from support.parity import transformers_logits
+from support.server import Server
+from transformers import AutoTokenizer
+
+TOKENS = 4000
+
+
+@pytest.fixture(scope="module")
+def text_ids(real_model):
+    text = "".join(topics[name] for name in ["execmodel", "objects", "import", "typesmodules", "truth"])
+    ids = AutoTokenizer.from_pretrained(real_model)(text).input_ids[: TOKENS + 1]
+    assert len(ids) == TOKENS + 1
+    return ids
+
+
+@pytest.fixture(scope="module")
+def float32_perplexity(real_model, text_ids):
+    logits = transformers_logits(real_model, text_ids)
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(text_ids[1:])).exp().item()
+
+
+@pytest.mark.parametrize(("flags", "limit"), [([], 0.003), (["--quantization", "w8a8_int8"], 0.01)])
+def test_perplexity_is_close_to_float32(real_model, text_ids, float32_perplexity, flags, limit):
+    with Server(real_model, *flags) as server:
+        reply = server.generate(
+            input_ids=text_ids, sampling_params={"max_new_tokens": 0}, return_logprob=True, logprob_start_len=0
+        )
+    logprobs = [entry[0] for entry in reply["meta_info"]["input_token_logprobs"][1:]]
+    assert len(logprobs) == TOKENS
+    perplexity = math.exp(-sum(logprobs) / TOKENS)
+    print(f"perplexity {perplexity:.4f}, and {float32_perplexity:.4f} in float32")
+    assert perplexity == pytest.approx(float32_perplexity, rel=limit)

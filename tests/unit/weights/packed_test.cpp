@@ -1,0 +1,97 @@
+#include "weights/packed.h"
+
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/random.h"
+#include "weights/half.h"
+#include "weights/source.h"
+
+namespace minke {
+namespace {
+
+TEST(Half, EveryFloat16WidensAsTheCompilerWidensIt) {
+  for (int bits = 0; bits <= 0xffff; ++bits) {
+    const auto expected = static_cast<float>(std::bit_cast<_Float16>(static_cast<uint16_t>(bits)));
+    ASSERT_THAT(from_f16(bits), testing::NanSensitiveFloatEq(expected)) << bits;
+  }
+}
+
+TEST(Half, Bfloat16RoundsToNearestEven) {
+  EXPECT_EQ(from_bf16(to_bf16(1 + 0x1p-8F)), 1);
+  EXPECT_EQ(from_bf16(to_bf16(1 + 0x3p-8F)), 1 + 0x1p-6F);
+  EXPECT_EQ(from_bf16(to_bf16(1 + 0x1.1p-8F)), 1 + 0x1p-7F);
+  EXPECT_TRUE(std::isnan(from_bf16(to_bf16(std::bit_cast<float>(0x7fffffffU)))));
+}
+
+TEST(Int8, RotationIsTheNormalisedHadamardMatrix) {
+  for (unsigned row = 0; row < int8::kRotatedBlock; ++row) {
+    std::vector<float> unit(int8::kRotatedBlock);
+    unit[row] = 8;
+    int8::rotate(unit);
+    for (unsigned i = 0; i < unit.size(); ++i) ASSERT_EQ(unit[i], std::popcount(row & i) % 2 == 0 ? 1 : -1);
+  }
+}
+
+TEST(Int8, ZerosAndNanSurviveQuantising) {
+  std::vector<float> zeros(4);
+  EXPECT_EQ(int8::to_codes(zeros), 0);
+  EXPECT_THAT(zeros, testing::Each(0));
+  std::vector<float> spoilt = {1, NAN, 2};
+  EXPECT_TRUE(std::isnan(int8::to_codes(spoilt)));
+}
+
+TEST(Packed, RowsComeBackAsTheyWentIn) {
+  constexpr int kRows = 70;
+  constexpr int kColumns = 67;
+  std::vector<float> values(kRows * kColumns);
+  // Eighths up to 1, which every float layout holds exactly.
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(random_bits(1, i) % 17) / 8 - 1;
+
+  for (const Layout layout : {Layout::F32, Layout::F16, Layout::BF16, Layout::Int8}) {
+    const PackedShape shape{layout, kRows, kColumns};
+    std::vector<std::byte> memory(shape.bytes(), std::byte{0xff});
+    const PackedMatrix matrix{shape, memory.data()};
+    pack_rows(matrix, 16, std::span(values).subspan(16 * kColumns));
+    pack_rows(matrix, 0, std::span(values).first(16 * kColumns));
+
+    std::vector<float> row(shape.padded_columns());
+    for (int r = 0; r < shape.padded_rows(); ++r) {
+      unpack_row(matrix, r, row);
+      for (int c = 0; c < shape.padded_columns(); ++c) {
+        const float expected = r < kRows && c < kColumns ? values[r * kColumns + c] : 0;
+        ASSERT_NEAR(row[c], expected, layout == Layout::Int8 ? 0.03 : 0) << layout_name(layout);
+      }
+    }
+  }
+}
+
+// Each element is its index in the tensor, plus 100 in the tensor named "b".
+class CountingWeights final : public WeightSource {
+  void read_tensor(WeightKind, const WeightPart& part, uint64_t first, std::span<float> out) const override {
+    std::iota(out.begin(), out.end(), first + (part.tensor == "b" ? 100 : 0));
+  }
+};
+
+TEST(WeightSource, ReadsAcrossPartsAndTransposes) {
+  std::vector<float> out(6);
+  CountingWeights().read({.rows = 5, .columns = 2, .matrices = {{{"a", {9, 2}, 4, 2}, {"b", {3, 2}, 0, 3}}}}, 0, 1,
+                         out);
+  EXPECT_THAT(out, testing::ElementsAre(10, 11, 100, 101, 102, 103));
+  CountingWeights().read({.rows = 4, .columns = 2, .matrices = {{{"a", {9, 4}, 1, 2}}}, .transposed = true}, 0, 1, out);
+  EXPECT_THAT(out, testing::ElementsAre(5, 9, 6, 10, 7, 11));
+}
+
+TEST(WeightSource, DummyWeightsHaveTheStatedSpread) {
+  std::vector<float> out(20000);
+  dummy_weights()->read({.rows = 1, .columns = 20000, .matrices = {{{"a", {1, 20000}, 0, 1}}}}, 0, 0, out);
+  EXPECT_NEAR(std::reduce(out.begin(), out.end()) / 20000, 0, 0.001);
+  EXPECT_NEAR(std::sqrt(std::inner_product(out.begin(), out.end(), out.begin(), 0.0) / 20000), 0.02, 0.001);
+}
+
+}  // namespace
+}  // namespace minke
