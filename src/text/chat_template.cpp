@@ -12,6 +12,14 @@
 #include "text/jinja/template.h"
 
 namespace minke {
+
+// The forms of a message that a template can take.
+struct MessageForms {
+  bool string_arguments = true;
+  bool object_arguments = true;
+  bool developer_role = true;
+};
+
 namespace {
 
 using jinja::Dict;
@@ -24,13 +32,6 @@ constexpr std::array<std::string_view, 5> kReservedVariables = {"messages", "too
 
 // Follows the text that is to be continued. No request can hold this byte, and the space shows if the template trims.
 constexpr std::string_view kContinueHere = "\xFF ";
-
-// The forms of a message that a template can take.
-struct MessageForms {
-  bool string_arguments = true;
-  bool object_arguments = true;
-  bool developer_role = true;
-};
 
 Value with_entry(const Value& dict, std::string_view key, Value value) {
   Dict entries = dict.as_dict();
@@ -99,6 +100,8 @@ MarkedText cut_for_continuing(const MarkedText& prompt) {
 
 // To some templates an empty list would still announce tools.
 bool has_tools(const Chat& chat) { return chat.tools != nullptr && !chat.tools->empty(); }
+
+}  // namespace
 
 // One template, and what trial renderings have shown about it.
 class ProbedTemplate {
@@ -172,8 +175,6 @@ class ProbedTemplate {
   std::vector<std::pair<std::string, std::string>> special_tokens_;
   MessageForms forms_;
 };
-
-}  // namespace
 
 struct ChatTemplate::Compiled {
   std::optional<ProbedTemplate> usual;

@@ -15,6 +15,18 @@ namespace {
 constexpr ptrdiff_t kRegexSteps = 1'000'000;
 constexpr ptrdiff_t kRegexStepsPerByte = 1'000;
 
+void check_patterns(const std::vector<std::string>& patterns, size_t most, std::string_view field) {
+  if (patterns.size() > most) throw InputError("{} has {} entries, and the limit is {}.", field, patterns.size(), most);
+  for (const std::string& pattern : patterns) {
+    if (pattern.size() > StopMatcher::kMaxPatternBytes) {
+      throw InputError("An entry of {} has {} bytes, and the limit is {}.", field, pattern.size(),
+                       StopMatcher::kMaxPatternBytes);
+    }
+  }
+}
+
+}  // namespace
+
 // Knuth, Morris and Pratt's automaton.
 class StopString {
  public:
@@ -33,18 +45,6 @@ class StopString {
   std::string text_;
   std::vector<uint16_t> borders_;
 };
-
-void check_patterns(const std::vector<std::string>& patterns, size_t most, std::string_view field) {
-  if (patterns.size() > most) throw InputError("{} has {} entries, and the limit is {}.", field, patterns.size(), most);
-  for (const std::string& pattern : patterns) {
-    if (pattern.size() > StopMatcher::kMaxPatternBytes) {
-      throw InputError("An entry of {} has {} bytes, and the limit is {}.", field, pattern.size(),
-                       StopMatcher::kMaxPatternBytes);
-    }
-  }
-}
-
-}  // namespace
 
 struct StopMatcher::Patterns {
   std::vector<StopString> strings;

@@ -145,7 +145,7 @@ class TokenizerReader {
     }
     for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
       const Json& value = member(model, option);
-      if (!value.is_null() && value != "" && value != 0) refuse(fmt::format("the BPE option {}", option));
+      if (!value.is_null() && value != Json("") && value != 0) refuse(fmt::format("the BPE option {}", option));
     }
     if (spec_.vocabulary.size() == 0) damaged("it has no vocabulary");
     spec_.ignore_merges = flag(model, "ignore_merges");

@@ -29,12 +29,13 @@ void Budget::spend(size_t steps) {
   if (current_budget == nullptr) return;
   current_budget->spent_ += steps;
   if (current_budget->spent_ > current_budget->allowed_) {
-    throw InputError("the conversation takes more than the limit of {} steps to render", current_budget->allowed_);
+    throw InputError("The conversation takes more than the limit of {} steps to render.", current_budget->allowed_);
   }
 }
 
 void Budget::spend_on_text(size_t size, size_t added) {
-  if (size + added > kMaxTextBytes) throw InputError("a text grows past the limit of {} bytes", kMaxTextBytes);
+  if (size + added > kMaxTextBytes)
+    throw InputError("A text of the prompt is past the limit of {} bytes.", kMaxTextBytes);
   spend_bytes(added);
 }
 
