@@ -59,11 +59,11 @@ std::optional<http::Response> Access::refuse_foreign(const http::Request& head) 
   // A page can point a name of its own at 127.0.0.1, which makes its requests same-origin. Host gives that away.
   const std::optional<std::string_view> host = head.header("Host");
   if (on_loopback_ && host && !is_own_host(*host)) {
-    return error_response(403, "the Host header does not name this machine; allow it with --allowed-hosts.");
+    return error_response(403, "The Host header does not name this machine; allow it with --allowed-hosts.");
   }
   const std::optional<std::string_view> origin = head.header("Origin");
   if (origin && !is_listed(settings_.allowed_origins, *origin) && !is_same_origin(*origin, host.value_or(" "))) {
-    return error_response(403, "the Origin header names another site; allow it with --allowed-origins.");
+    return error_response(403, "The Origin header names another site; allow it with --allowed-origins.");
   }
   return std::nullopt;
 }

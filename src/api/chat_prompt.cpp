@@ -97,7 +97,7 @@ std::vector<TokenId> read_chat_prompt(const Context& context, const Field& body,
                   .variables = &variables,
                   .add_generation_prompt = body["add_generation_prompt"].boolean().value_or(true),
                   .continue_final_message = body["continue_final_message"].boolean().value_or(false)};
-  if (!context.model.chat_template) throw InputError("this model has no chat template; give one with --chat-template.");
+  if (!context.model.chat_template) throw InputError("This model has no chat template; give one with --chat-template.");
   return context.model.chat_template->encode(chat, tokenizer, max_tokens);
 }
 

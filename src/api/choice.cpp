@@ -12,7 +12,7 @@ Ending ending_of(const Update& update, TokenId last_token) {
     case Finish::Length:
       return {.kind = Ending::Kind::Length};
     case Finish::Aborted:
-      return {.message = "the engine dropped the request.", .status = 503};
+      return {.message = "The engine dropped the request.", .status = 503};
     case Finish::Failed:
       return {.message = update.failure, .status = 500};
   }

@@ -13,12 +13,12 @@ Context::Context(const Settings& given)
   try {
     read_native_sampling(preferred_sampling, std::numeric_limits<int>::max(), {});
   } catch (const InputError& error) {
-    throw InputError("in --preferred-sampling-params, {}", error.what());
+    throw InputError("In --preferred-sampling-params, {}", error.what());
   }
 }
 
 const Tokenizer& Context::tokenizer() const {
-  if (!model.tokenizer) throw InputError("this server runs with --skip-tokenizer-init, so it takes and gives no text.");
+  if (!model.tokenizer) throw InputError("This server runs with --skip-tokenizer-init, so it takes and gives no text.");
   return *model.tokenizer;
 }
 

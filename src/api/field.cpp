@@ -3,14 +3,31 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/request_limits.h"
 #include "base/error.h"
 #include "base/json.h"
 
 namespace minke::api {
 namespace {
 
-// Finding a key is linear, and a batch looks some up for each of its prompts.
-constexpr size_t kMaxFields = 1024;
+// A tree takes up to fifty times the bytes of its text, so what it would hold is counted before it is built.
+void check_tree_size(std::string_view text, std::string_view what) {
+  size_t values = 0;
+  size_t members = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      i += text[i] == '\\' ? 1 : 0;
+    } else {
+      values += text[i] == ',' || text[i] == '[' || text[i] == '{' ? 1 : 0;
+      members += text[i] == ':' ? 1 : 0;
+    }
+  }
+  if (values > kMaxJsonValues) throw InputError("{} holds more than {} values.", what, kMaxJsonValues);
+  if (members > kMaxJsonMembers) throw InputError("{} holds more than {} keys.", what, kMaxJsonMembers);
+}
 
 std::optional<int64_t> as_integer(const Json& value) {
   constexpr double kPastLargest = 0x1p63;
@@ -46,6 +63,7 @@ std::string range_text(std::string_view kind, Number least, Number most) {
 }  // namespace
 
 Field Field::parse(std::string_view text, std::string_view what) {
+  check_tree_size(text, what);
   Field root;
   root.value_ = std::make_shared<const Json>(parse_json(text, what));
   if (!root.is_object()) throw InputError("{} must be a JSON object, not {}.", what, describe(root.json()));

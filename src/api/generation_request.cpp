@@ -16,13 +16,13 @@ constexpr double kMostDivisor = 1e30;
 void fit_prompt(const Context& context, std::vector<TokenId>& tokens) {
   const size_t limit = context.model.context;
   if (tokens.size() >= limit && context.settings.allow_auto_truncate) tokens.resize(limit - 1);
-  if (tokens.empty()) throw InputError("the prompt is empty.");
+  if (tokens.empty()) throw InputError("The prompt is empty.");
   if (tokens.size() >= limit) {
-    throw InputError("the prompt has {} tokens and must be shorter than the context length of {}.", tokens.size(),
+    throw InputError("The prompt has {} tokens and must be shorter than the context length of {}.", tokens.size(),
                      limit);
   }
   if (const TokenId highest = std::ranges::max(tokens); highest >= context.model.vocabulary) {
-    throw InputError("the prompt holds token {}, which the model's vocabulary of {} lacks.", highest,
+    throw InputError("The prompt holds token {}, which the model's vocabulary of {} lacks.", highest,
                      context.model.vocabulary);
   }
 }
@@ -31,7 +31,7 @@ int output_budget(const Context& context, int64_t prompt_tokens, const Sampling&
   const int64_t room = context.model.context - prompt_tokens;
   const int64_t wanted = sampling.max_tokens.value_or(room);
   if (wanted > room && !sampling.max_tokens_field.empty() && !context.settings.allow_auto_truncate) {
-    throw InputError("the prompt's {} tokens plus `{}` of {} exceed the context length of {}.", prompt_tokens,
+    throw InputError("The prompt's {} tokens plus `{}` of {} exceed the context length of {}.", prompt_tokens,
                      sampling.max_tokens_field, wanted, context.model.context);
   }
   if (sampling.min_tokens > wanted) {
@@ -107,7 +107,7 @@ void GenerationRequest::add(Prompt prompt, const Sampling& sampling) {
 
 void GenerationRequest::charge(const Request& work, int samples) {
   if (sequences.size() + samples > kMaxChoices) {
-    throw InputError("the number of prompts times `n` exceeds the limit of {} choices.", kMaxChoices);
+    throw InputError("The number of prompts times `n` exceeds the limit of {} choices.", kMaxChoices);
   }
   input_values_ += samples * (std::ssize(work.prompt) + std::ssize(work.stop_tokens) + std::ssize(work.logit_bias));
   if (const auto& logprobs = work.logprobs) {
@@ -117,10 +117,10 @@ void GenerationRequest::charge(const Request& work, int samples) {
         samples * (scored_prompt + work.max_new_tokens) * (1 + logprobs->top + std::ssize(logprobs->asked));
   }
   if (input_values_ > kMaxInputValues) {
-    throw InputError("the prompts and token lists, times `n`, exceed the limit of {} token ids.", kMaxInputValues);
+    throw InputError("The prompts and token lists, times `n`, exceed the limit of {} token ids.", kMaxInputValues);
   }
   if (logprob_values_ > kMaxLogprobValues) {
-    throw InputError("the reply could hold over {} logprobs; ask for fewer tokens, choices or `top_logprobs`.",
+    throw InputError("The reply could hold over {} logprobs; ask for fewer tokens, choices or `top_logprobs`.",
                      kMaxLogprobValues);
   }
 }

@@ -14,7 +14,7 @@
 namespace minke::api {
 namespace {
 
-Ending shutdown_ending() { return {.message = "the server is shutting down.", .status = 503}; }
+Ending shutdown_ending() { return {.message = "The server is shutting down.", .status = 503}; }
 
 }  // namespace
 
@@ -44,7 +44,7 @@ class Generations::Generation : public std::enable_shared_from_this<Generation> 
         if (const auto self = weak.lock()) self->deliver(Message{index, std::move(update)});
       });
       if (!tickets_[choice.index()]) {
-        exchange_->send(format_->error(503, "the request queue is full; try again shortly."));
+        exchange_->send(format_->error(503, "The request queue is full; try again shortly."));
         return retire();
       }
     }
@@ -202,7 +202,7 @@ void Generations::start(GenerationRequest request, std::unique_ptr<ReplyFormat> 
 }
 
 void Generations::abort(std::optional<std::string_view> id) {
-  const Ending ending{.message = "the request was aborted."};
+  const Ending ending{.message = "The request was aborted."};
   const std::lock_guard lock(mutex_);
   for (const auto& generation : active_) generation->abort(id, ending);
 }

@@ -43,7 +43,7 @@ void answer_model(const Call& call) {
   const std::string id = http::percent_decode(call.exchange->request().path.substr(kModelPathPrefix.size()));
   if (id == call.context.settings.served_model_name)
     return call.exchange->send(json_response(model_card(call.context)));
-  const JsonText error = JsonText::object({{"message", "this server has no model of that name."},
+  const JsonText error = JsonText::object({{"message", "This server has no model of that name."},
                                            {"type", "invalid_request_error"},
                                            {"param", "model"},
                                            {"code", "model_not_found"}});

@@ -4,6 +4,8 @@
 #include <array>
 #include <atomic>
 
+#include <malloc.h>
+
 #include "api/access.h"
 #include "api/generations.h"
 #include "api/responses.h"
@@ -19,6 +21,7 @@ namespace {
 
 // Large bodies have threads of their own, so that small requests never queue behind them.
 constexpr size_t kLargeBodyBytes = size_t{64} << 10;
+constexpr size_t kHugeBodyBytes = size_t{1} << 20;
 constexpr int kSmallRequestThreads = 4;
 constexpr int kLargeRequestThreads = 2;
 constexpr int kReplyThreads = 2;
@@ -68,14 +71,14 @@ bool is_json_type(std::string_view content_type) {
 }
 
 std::optional<http::Response> refuse_misuse(const Route* route, const http::Request& head) {
-  if (!route) return error_response(404, "this server has no such route.");
+  if (!route) return error_response(404, "This server has no such route.");
   if (!list_contains(route->methods, head.method, ", ")) {
     http::Response refusal = error_response(405, fmt::format("{} takes only {}.", route->path, route->methods));
     refusal.headers.push_back({"Allow", std::string(route->methods)});
     return refusal;
   }
   if (route->takes_json() && head.path.starts_with("/v1/") && !is_json_type(head.header("Content-Type").value_or(""))) {
-    return error_response(400, "the Content-Type header must be application/json.");
+    return error_response(400, "The Content-Type header must be application/json.");
   }
   return std::nullopt;
 }
@@ -85,7 +88,7 @@ void run_route(const Route& route, Call call) {
   // A body that cannot be parsed is worded alike on every route.
   auto* word_error = error_response;
   try {
-    if (route.takes_json()) call.body = Field::parse(call.exchange->request().body, "the request body");
+    if (route.takes_json()) call.body = Field::parse(call.exchange->request().body, "The request body");
     word_error = route.error;
     route.answer(call);
   } catch (const InputError& error) {
@@ -144,21 +147,23 @@ class ApiServer::Service final : public http::Handler {
     const Stage stage = stage_;
     if (stage == Stage::Serving) return std::nullopt;
     return api::error_response(503,
-                               stage == Stage::Starting ? "the server is starting." : "the server is shutting down.");
+                               stage == Stage::Starting ? "The server is starting." : "The server is shutting down.");
   }
 
   void handle(std::shared_ptr<http::Exchange> exchange) override {
     const api::Route& route = *api::find_route(exchange->request().path);
-    const bool large = exchange->request().body.size() > api::kLargeBodyBytes;
+    const size_t size = exchange->request().body.size();
     const api::Call call{context_, generations_, replies_, std::move(exchange)};
     // Probes cost next to nothing, and must not wait for a worker.
     if (route.is_probe()) return api::run_route(route, call);
-    (large ? large_requests_ : small_requests_).post([&route, call] { api::run_route(route, call); });
+    (size > api::kLargeBodyBytes ? large_requests_ : small_requests_).post([&route, call, size] {
+      api::run_route(route, call);
+      // The memory plan has no room for what the allocator would keep of a huge request.
+      if (size > api::kHugeBodyBytes) malloc_trim(0);
+    });
   }
 
-  http::Response error(int status, std::string_view message) override {
-    return api::error_response(status, message);
-  }
+  http::Response error(int status, std::string_view message) override { return api::error_response(status, message); }
 
   http::Headers common_headers(const http::Request& head) override { return access_.cors_headers(head); }
 

@@ -142,7 +142,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   void on_timer() {
     const auto now = Clock::now();
     if (now < timer_.expiry()) return;
-    if (state_ == State::Reading) return refuse(408, "the request took too long to arrive.");
+    if (state_ == State::Reading) return refuse(408, "The request took too long to arrive.");
     if (state_ != State::Answering || (blocked_ && now - last_sent_ >= limits_.write)) return close();
     const auto due = last_sent_ + limits_.heartbeat;
     set_timer(due > now ? due : now + limits_.heartbeat);
@@ -175,7 +175,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
       if (!had_head && parser_->is_header_done() && !accept_head()) return;
       const size_t body_size = parser_->get().body().size();
       if (call_->charge_body(body_size) > limits_.all_bodies_bytes && body_size > 0) {
-        return refuse(503, "the server holds too many large requests; try again shortly.");
+        return refuse(503, "The server holds too many large requests; try again shortly.");
       }
       if (parser_->is_done()) return dispatch();
       if (error) return;
@@ -204,9 +204,9 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   bool accept_head() {
     const Request& head = copy_head();
     if (shared_.connections.size() > static_cast<size_t>(limits_.connections)) {
-      refuse(503, fmt::format("the server already has {} connections.", limits_.connections));
+      refuse(503, fmt::format("The server already has {} connections.", limits_.connections));
     } else if (head.header("Transfer-Encoding") && !parser_->chunked()) {
-      refuse(400, "the only transfer encoding that the server takes is chunked.");
+      refuse(400, "The only transfer encoding that the server takes is chunked.");
     } else if (const std::optional<Response> answer = shared_.handler->screen(head)) {
       begin_answer(parser_->is_done());
       respond(*answer);
@@ -222,11 +222,11 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
 
   void refuse_syntax(error_code error) {
     if (error == beast::error::body_limit) {
-      refuse(413, fmt::format("the request body is larger than the limit of {} bytes.", limits_.body_bytes));
+      refuse(413, fmt::format("The request body is larger than the limit of {} bytes.", limits_.body_bytes));
     } else if (error == beast::error::header_limit) {
-      refuse(431, fmt::format("the request headers are larger than the limit of {} bytes.", limits_.header_bytes));
+      refuse(431, fmt::format("The request headers are larger than the limit of {} bytes.", limits_.header_bytes));
     } else {
-      refuse(400, fmt::format("the request is not valid HTTP: {}.", error.message()));
+      refuse(400, fmt::format("The request is not valid HTTP: {}.", error.message()));
     }
   }
 
@@ -369,7 +369,7 @@ class Server::Listener {
       acceptor_.non_blocking(true);
       endpoint_ = acceptor_.local_endpoint();
     } catch (const boost::system::system_error& error) {
-      throw InputError("cannot listen on {} port {}: {}.", host, port, error.code().message())
+      throw InputError("Cannot listen on {} port {}: {}.", host, port, error.code().message())
           .with_fix("choose another --port or --host.");
     }
   }

@@ -116,8 +116,17 @@ def test_a_body_that_is_no_json_object(server, path):
     for body in (b"", b"{", b"[]", b'{"text": "\xff"}', b'{"text": "\\ud800"}', b'{"n": 1e999}', b"[" * 100_000):
         reply = server.client.post(path, content=body, headers={"Content-Type": "application/json; charset=utf-8"})
         assert (reply.status_code, reply.json()["object"]) == (400, "error")
-        assert "the request body" in reply.json()["message"]
+        assert "The request body" in reply.json()["message"]
     assert_unharmed(server)
+
+
+def test_a_body_of_too_many_small_things_is_refused_and_leaves_no_memory_behind(server):
+    process = psutil.Process(server.process.pid)
+    before = process.memory_info().rss
+    assert "2097152 values" in refusal(server, COMPLETIONS, {"prompt": [5] * 2_100_000})
+    assert "262144 keys" in refusal(server, CHAT, {"messages": HELLO * 140_000})
+    assert "too long" in refusal(server, COMPLETIONS, {"prompt": '\\":,[' * 600_000})
+    assert process.memory_info().rss - before < 64 << 20
 
 
 def test_misused_http(server):
