@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,6 +22,14 @@ inline std::vector<std::string_view> split_any(std::string_view text, std::strin
 inline bool list_contains(std::string_view list, std::string_view word, std::string_view separators = " ") {
   const auto pieces = split_any(list, separators);
   return std::ranges::find(pieces, word) != pieces.end();
+}
+
+inline std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lower;
 }
 
 }  // namespace minke

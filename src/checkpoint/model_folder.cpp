@@ -41,8 +41,8 @@ ModelFolder::ModelFolder(const std::string& folder_or_id, ModelParts parts, cons
   }
   if (parts.tokenizer) {
     needed.emplace_back("tokenizer.json");
-    wanted.insert(wanted.end(),
-                  {"tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja", "chat_template.json"});
+    wanted.insert(wanted.end(), {"tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
+                                 "chat_template.json", "additional_chat_templates/tool_use.jinja"});
   }
   repository_ = open_repository(id_, revision.empty() ? "main" : revision, download_dir, needed.front());
   path_ = repository_->snapshot();

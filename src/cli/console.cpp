@@ -13,7 +13,7 @@ void print_problems(std::span<const Problem> problems) {
 
 void set_log_level(std::string_view name) {
   using enum log::Level;
-  log::set_level(name == "debug" ? Debug : name == "warning" ? Warning : name == "error" ? Error : Info);
+  log::set_level(name == "debug" ? Debug : name == "info" ? Info : name == "warning" ? Warning : Error);
 }
 
 }  // namespace minke

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/context.h"
 #include "checkpoint/model_config.h"
 #include "checkpoint/safetensors.h"
 
@@ -35,6 +36,7 @@ bool holds_only_configs(const std::filesystem::path& folder) {
 
 Launch::Launch(const Settings& settings, const HostFacts& host, Weightless weightless)
     : settings_(settings), host_(host) {
+  attempt(findings_.problems, "flags", [&] { const api::Context checks_request_defaults(settings); });
   bool sizing_only = false;
   const bool has_config = attempt(findings_.problems, "model", [&] {
     read_configs();
@@ -89,6 +91,9 @@ void Launch::read_configs() {
   folder_.emplace(settings_.model_path,
                   ModelParts{.config = true, .tokenizer = own_tokenizer, .weights = wants_weights()},
                   settings_.revision, settings_.download_dir);
+  if (!settings_.revision.empty() && folder_->path() == settings_.model_path) {
+    findings_.notes.emplace_back("--revision is without effect, because the model is a folder.");
+  }
   const Config config = read_model_config(folder_->path(), settings_.json_model_override_args);
   const Config generation = read_generation_config(folder_->path());
   for (const Config* source : {&config, &generation}) {

@@ -28,7 +28,8 @@ std::vector<Flag> engine_flags() {
   return {
     {"--device", &Settings::device, "DEVICE", "What runs the model; reference is slow, plain code for checking results",
      "auto cpu reference"},
-    {"--cpu-isa", &Settings::cpu_isa, "ISA", "The instruction set of the CPU kernels; auto takes the best"},
+    {"--cpu-isa", &Settings::cpu_isa, "ISA",
+     "The instruction set of the CPU kernels, such as avx2 or avx512-vnni; auto takes the best"},
     {.names = "--kt-cpuinfer", .member = &Settings::kt_cpuinfer, .value = "N",
      .help = "Compute threads; by default one per physical core that affinity and CPU quota allow", .most = 1024},
     {.names = "--context-length", .member = &Settings::context_length, .value = "N",
@@ -64,7 +65,8 @@ std::vector<Flag> server_flags() {
      "Other names that the Host header may hold when listening on loopback; * allows all"},
     {.names = "--drain-timeout", .member = &Settings::drain_timeout, .value = "SECONDS",
      .help = "How long requests may go on after SIGTERM or SIGINT", .least = 0, .most = 86400},
-    {"--log-level", &Settings::log_level, "LEVEL", "The least important lines to log", "debug info warning error"},
+    {"--log-level", &Settings::log_level, "LEVEL", "The least important lines to log",
+     "debug info warning error critical"},
   };
 }
 

@@ -147,11 +147,12 @@ class ValueReader {
                      flag_.choices.empty() ? "" : " or ", kind, flag_.least, flag_.most, value());
   }
 
-  std::string_view text() const {
+  std::string text() const {
     // An unset shell variable must not quietly turn a key off.
     if (value().empty()) throw InputError("{} needs a value that is not empty.", name_);
     if (flag_.text == TextKind::JsonObject) check_json_object(value(), name_);
-    if (flag_.choices.empty() || list_contains(flag_.choices, value())) return value();
+    if (flag_.choices.empty()) return std::string(value());
+    if (std::string choice = lower_case(value()); list_contains(flag_.choices, choice)) return choice;
 
     std::vector<std::string> options;
     for (const std::string_view choice : split_any(flag_.choices, " ")) {

@@ -18,9 +18,9 @@ constexpr int kDefaultPoolContexts = 4;
 constexpr uint64_t kDefaultPoolBytes = 2 * kGiB;
 
 // Measured: tests/e2e/test_memory.py holds the plan to the real peak.
-constexpr uint64_t kProcessBaseBytes = 16 * kMiB;
-constexpr uint64_t kBytesPerThread = 256 * kKiB;
-constexpr uint64_t kBytesPerTensor = 512;  // its name and shape, in the program and in the checkpoint's headers
+constexpr uint64_t kProcessBaseBytes = 11 * kMiB;
+constexpr uint64_t kBytesPerThread = 64 * kKiB;
+constexpr uint64_t kBytesPerTensor = 400;  // its name and shape, in the program and in the checkpoint's headers
 constexpr uint64_t kBytesPerPage = 128;    // the engine's tables and prefix cache
 
 uint64_t estimate_process_bytes(const Program& program, int threads) {
@@ -84,7 +84,7 @@ Sizing Sizer::choose(const Settings& settings, int model_context) const {
 }
 
 std::optional<int> Sizer::longest_context(const Settings& settings, int most) const {
-  return longest_context_within(settings, most, budget_);
+  return longest_context_within(settings, most, budget_ - budget_ / 100);
 }
 
 std::optional<int> Sizer::longest_context_within(const Settings& settings, int most, uint64_t budget) const {

@@ -42,7 +42,8 @@ class Sizer {
   // An explicit context is kept or does not fit. The model's own shrinks to what the budget allows.
   Sizing choose(const Settings& settings, int model_context) const;
 
-  // The longest context up to `most` that fits, unless not even a short one does.
+  // The longest context up to `most` to recommend, if any. It leaves a little room, because available memory drifts
+  // before the advice is taken.
   std::optional<int> longest_context(const Settings& settings, int most) const;
 
  private:

@@ -126,9 +126,10 @@ class Planner {
     if (limits.context < wanted_context && settings_.max_total_tokens) {
       note("The context is {} tokens, not {}, because the KV pool holds no more.", limits.context, wanted_context);
     } else if (limits.context < wanted_context) {
-      note("The context is {} tokens, not {}, because {}; --context-length {} is the most that fits.", limits.context,
-           wanted_context, describe_available(input_.host),
-           *sizer(model_.program).longest_context(settings_, wanted_context));
+      const int longest = sizer(model_.program).longest_context(settings_, wanted_context).value_or(0);
+      note("The context is {} tokens, not {}, because {}{}.", limits.context, wanted_context,
+           describe_available(input_.host),
+           longest > limits.context ? fmt::format("; --context-length {} would use nearly all of it", longest) : "");
     }
     if (limits.sequences < settings_.max_running_requests.value_or(0)) {
       note("At most {} requests run at once, not {}: each needs a page of the pool and a token of the step.",
@@ -137,28 +138,25 @@ class Planner {
   }
 
   void report_shortfall(uint64_t needed) {
-    std::vector<std::string> fixes = checked_fixes();
-    if (fixes.empty()) {
-      fixes.push_back(fmt::format("make {} more available, or use a smaller model",
-                                  format_bytes(needed - memory_budget(input_.host))));
-    }
     plan_.problems.push_back({"memory",
                               fmt::format("{} needs {} of RAM and {}.", settings_.model_path, format_bytes(needed),
                                           describe_available(input_.host)),
-                              fmt::format("{}.", fmt::join(fixes, ", or "))});
+                              fix_for_shortfall()});
   }
 
-  // Each has been planned, and fits.
-  std::vector<std::string> checked_fixes() const {
+  // Each change that it offers has been planned, and fits.
+  std::string fix_for_shortfall() const {
     std::vector<std::string> fixes;
     const auto offer = [&](std::string_view change, const Program& program, const Settings& settings) {
       const Sizing sizing = sizer(program).choose(settings, model_.context);
       if (sizing.fits) fixes.push_back(fmt::format("{} ({})", change, format_bytes(sizing.memory.total())));
+      return sizing.memory.total();
     };
     const auto offer_shorter_context = [&](std::string_view change, const Program& program) {
+      if (!settings_.context_length) return;
       Settings shorter = settings_;
-      shorter.context_length = sizer(program).longest_context(settings_, settings_.context_length.value_or(1));
-      if (!settings_.context_length || !shorter.context_length) return;
+      shorter.context_length = sizer(program).longest_context(settings_, *settings_.context_length);
+      if (!shorter.context_length) return;
       offer(fmt::format("{}use --context-length {}", change, *shorter.context_length), program, shorter);
     };
 
@@ -168,15 +166,18 @@ class Planner {
       chunked.chunked_prefill_size.reset();
       offer("leave out --chunked-prefill-size", model_.program, chunked);
     }
+    std::string remark;
     if (!precision_.int8) {
       Program quantised = model_.program;
       Precision int8 = precision_;
       int8.int8 = true;
       choose_layouts(quantised, int8, input_.tensors);
-      offer("add --quantization w8a8_int8", quantised, settings_);
+      const uint64_t needed = offer("add --quantization w8a8_int8", quantised, settings_);
       if (fixes.empty()) offer_shorter_context("add --quantization w8a8_int8 and ", quantised);
+      remark = fmt::format("; even at 8 bits this one needs {}", format_bytes(needed));
     }
-    return fixes;
+    if (fixes.empty()) return fmt::format("make more memory available, or use a smaller model{}.", remark);
+    return fmt::format("{}.", fmt::join(fixes, ", or "));
   }
 
   const PlanInput& input_;

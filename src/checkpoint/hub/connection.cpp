@@ -35,11 +35,7 @@ std::string without_password(std::string url) {
 
 size_t keep_header(char* data, size_t, size_t size, void* reply) {
   const auto words = split_any({data, size}, ": \t\r\n");
-  if (words.size() == 2) {
-    std::string name(words[0]);
-    std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    static_cast<Reply*>(reply)->headers[name] = words[1];
-  }
+  if (words.size() == 2) static_cast<Reply*>(reply)->headers[lower_case(words[0])] = words[1];
   return size;
 }
 

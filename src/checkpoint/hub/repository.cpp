@@ -20,7 +20,7 @@ namespace {
 constexpr int kQuestionAttempts = 3;
 constexpr int kDownloadAttempts = 8;  // in a row that get no further
 
-constexpr uint64_t kLargestFile = uint64_t{1} << 42;
+constexpr uint64_t kLargestFile = uint64_t{1} << 50;
 
 void pause_after(int failures) { std::this_thread::sleep_for(std::chrono::milliseconds(125 << failures)); }
 
@@ -83,11 +83,13 @@ Repository::Repository(Settings settings, std::string id, std::string revision, 
 std::optional<RemoteFile> Repository::describe(const std::string& name) {
   if (cache_.lacks(commit_, name)) return std::nullopt;
   const Reply reply = ask_about(commit_, name);
-  if (const std::string code = reply.header("x-error-code");
-      reply.status == 404 && (code.empty() || code == "EntryNotFound")) {
+  const std::string code = reply.header("x-error-code");
+  if (code == "EntryNotFound") {
     cache_.remember_lack(commit_, name);
     return std::nullopt;
   }
+  // Some mirrors give no reason, and may only lack their own copy, so this is not remembered.
+  if (reply.status == 404 && code.empty()) return std::nullopt;
   if (!reply.failure.empty()) fail(reply, name);
 
   const std::string tag = either_header(reply, "x-linked-etag", "etag");

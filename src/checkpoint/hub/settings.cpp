@@ -25,10 +25,7 @@ std::filesystem::path expand_home(const std::string& path) {
   return path == "~" || path.starts_with("~/") ? variable({"HOME"}, ".") + path.substr(1) : path;
 }
 
-bool is_on(std::string value) {
-  std::ranges::transform(value, value.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return list_contains("1 on yes true", value);
-}
+bool is_on(std::string_view value) { return list_contains("1 on yes true", lower_case(value)); }
 
 }  // namespace
 
