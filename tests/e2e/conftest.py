@@ -15,6 +15,13 @@ def tiny_llama(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def sharded_llama(tmp_path_factory):
+    from support.checkpoints import make_checkpoint
+
+    return make_checkpoint(tmp_path_factory.mktemp("sharded_llama"), max_shard_size="500KB")
+
+
+@pytest.fixture(scope="session")
 def real_model():
     from huggingface_hub import snapshot_download
 

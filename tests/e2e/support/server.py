@@ -1,5 +1,6 @@
 """Runs the minke binary: one command to its end, or a server on a free loopback port."""
 
+import json
 import os
 import re
 import subprocess
@@ -22,6 +23,23 @@ def environment(changes):
 def run_minke(*args, env=None, timeout=120, **options):
     command = [MINKE, *map(str, args)]
     return subprocess.run(command, env=environment(env), capture_output=True, text=True, timeout=timeout, **options)
+
+
+def plan(model, *flags, **options):
+    """The report of `minke plan --json`."""
+    result = run_minke("plan", "--model", model, *flags, "--json", **options)
+    report = json.loads(result.stdout)
+    assert result.returncode == (0 if report["ok"] else 2), result.stderr
+    return report
+
+
+def refusal(model, *flags, **options):
+    """What `minke serve` prints as it refuses to start, which it must do before loading anything."""
+    result = run_minke("serve", "--model", model, "--port", 0, *flags, timeout=30, **options)
+    assert result.returncode == 2, result.stderr
+    assert re.search("^error: ", result.stderr, re.MULTILINE), result.stderr
+    assert "Loading" not in result.stderr
+    return result.stderr
 
 
 class Server:

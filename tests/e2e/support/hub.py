@@ -1,0 +1,145 @@
+"""A Hugging Face hub on loopback, with a separate store for large files as the real one has."""
+
+import hashlib
+import socket
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+COMMIT = "0123456789abcdef0123456789abcdef01234567"
+
+
+@dataclass
+class Seen:
+    server: str  # "hub" or "store"
+    method: str
+    name: str
+    revision: str
+    headers: dict
+
+
+def is_large(name):
+    return name.endswith((".safetensors", ".onnx"))
+
+
+def blob_hash(name, content):
+    if is_large(name):
+        return hashlib.sha256(content).hexdigest()
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_HEAD(self):
+        self.do_GET()
+
+    def do_GET(self):
+        hub, role = self.server.hub, self.server.role
+        _, owner, model, route, revision, name = map(unquote, urlsplit(self.path).path.split("/", 5))
+        hub.seen.append(Seen(role, self.command, name, revision, dict(self.headers)))
+        if role == "store":
+            return self.send_file(name, {})
+        if f"{owner}/{model}" != hub.model:
+            return self.reply(401, {"X-Error-Code": "RepoNotFound"})
+        if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
+            return self.reply(401, {"X-Error-Code": "GatedRepo"})
+        if revision not in (*hub.branches, COMMIT):
+            return self.reply(404, {"X-Error-Code": "RevisionNotFound"})
+        if name not in hub.files:
+            return self.reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
+
+        content = hub.files[name]
+        tag = f'"{blob_hash(name, content)}"'
+        headers = {"X-Repo-Commit": COMMIT, "X-Linked-Etag": tag}
+        if route == "cached":
+            return self.send_file(name, {"X-Repo-Commit": COMMIT, "ETag": tag} | hub.false_headers.get(name, {}))
+        if is_large(name):
+            headers |= {"X-Linked-Size": len(content), "Location": hub.store_url + urlsplit(self.path).path}
+        else:
+            headers["Location"] = f"/{hub.model}/cached/{COMMIT}/{name}"
+        return self.reply(302 if is_large(name) else 307, headers | hub.false_headers.get(name, {}))
+
+    def reply(self, status, headers):
+        self.send_response(status)
+        for name, value in ({"Content-Length": 0} | headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def send_file(self, name, headers):
+        hub = self.server.hub
+        content = hub.files[name]
+        faults = hub.faults.get(name, [])
+        fault = faults.pop(0) if faults and self.command == "GET" else None
+        if isinstance(fault, int):
+            return self.reply(fault, {})
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if fault != "no ranges" else 0
+        if start:
+            headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
+        body = content[start:]
+        self.reply(206 if start else 200, headers | {"Content-Length": len(body)})
+        if self.command == "HEAD":
+            return
+        if fault in ("cut", "stall", "silence"):
+            self.wfile.write(b"" if fault == "silence" else body[: len(body) // 2])
+            if fault != "cut":
+                hub.closing.wait(60)
+            self.connection.shutdown(socket.SHUT_RDWR)
+        else:
+            self.wfile.write(body[:-1] + bytes([body[-1] ^ 1]) if fault == "corrupt" else body)
+
+
+class QuietServer(ThreadingHTTPServer):
+    def handle_error(self, *_):
+        """Clients that hang up are part of the tests."""
+
+
+class MockHub:
+    """Serves a folder as one model.
+
+    `faults` maps a file's name to what its next downloads meet: a status, "cut" or "stall" half way, "silence"
+    after the headers, "corrupt" or "no ranges".
+    """
+
+    model = "whales/minke-tiny"
+
+    def __init__(self, folder, tls=None):
+        self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
+        self.branches = ["main"]
+        self.token = None
+        self.faults = {}
+        self.false_headers = {}
+        self.seen = []
+        self.closing = threading.Event()
+        self._servers = []
+        self.url = self._start("hub", tls)
+        self.store_url = self._start("store", tls).replace("127.0.0.1", "localhost")
+
+    def _start(self, role, tls):
+        server = QuietServer(("127.0.0.1", 0), Handler)
+        server.hub, server.role = self, role
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        self._servers.append(server)
+        return f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
+
+    def downloads(self, name=None):
+        """The requests that the store got for the bytes of large files."""
+        return [
+            seen for seen in self.seen if (seen.server, seen.method) == ("store", "GET") and name in (None, seen.name)
+        ]

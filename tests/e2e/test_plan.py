@@ -1,0 +1,92 @@
+"""`minke plan` on published configs, judged by transformers' own count of their parameters."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from support.server import plan, run_minke
+from transformers import AutoConfig, AutoModelForCausalLM
+
+SUPPORTED = [
+    "DeepSeek-V2-Lite",
+    "DeepSeek-V3",
+    "Meta-Llama-3.1-8B",
+    "Qwen2.5-7B-Instruct",
+    "Qwen3-0.6B",
+    "Qwen3-235B-A22B",
+    "Qwen3-30B-A3B",
+    "Qwen3-8B",
+]
+OTHER_ARCHITECTURES = [
+    "DeepSeek-V3.2",
+    "DeepSeek-V4-Flash",
+    "GLM-5-FP8",
+    "Kimi-K2.5",
+    "MiniMax-M2.5",
+    "Qwen3.5-397B-A17B",
+]
+STORED_IN_FP8 = ["DeepSeek-R1", "DeepSeek-V3", "DeepSeek-V3.1", "Kimi-K2-Instruct", "Qwen3-30B-A3B-FP8"]
+PARTS = ["weights_bytes", "kv_pool_bytes", "scratch_bytes", "tokenizer_bytes", "process_bytes"]
+
+
+def count_parameters(folder):
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    with torch.device("meta"):
+        return AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters()
+
+
+def problems_by_code(report):
+    return {problem["code"]: problem for problem in report["problems"]}
+
+
+@pytest.mark.parametrize("name", SUPPORTED)
+def test_weights_take_what_their_parameters_need(shared_data, name):
+    folder = shared_data / "configs" / name
+    parameters = count_parameters(folder)
+    for flags, least, most in [([], 2, 2.02), (["--quantization", "w8a8_int8"], 1, 1.2)]:
+        report = plan(folder, "--load-format", "dummy", "--skip-tokenizer-init", *flags)
+        host = report["host"]
+        assert least <= host["weights_bytes"] / parameters <= most
+        assert host["weights_bytes"] == sum(kind["bytes"] for kind in host["weights"])
+        assert host["planned_bytes"] == sum(host[part] for part in PARTS)
+        assert report["ok"] == (host["planned_bytes"] <= host["available_bytes"])
+        assert set(problems_by_code(report)) <= {"memory"}
+
+
+@pytest.mark.parametrize("name", OTHER_ARCHITECTURES)
+def test_other_architectures_are_refused_by_name(shared_data, name):
+    folder = shared_data / "configs" / name
+    architecture = json.loads((folder / "config.json").read_text())["architectures"][0]
+    assert architecture in problems_by_code(plan(folder))["model"]["message"]
+
+
+@pytest.mark.parametrize("name", STORED_IN_FP8)
+def test_quantised_checkpoints_are_refused_from_their_config(shared_data, name):
+    assert "fp8" in problems_by_code(plan(shared_data / "configs" / name))["weights"]["message"]
+
+
+def test_a_config_alone_gives_the_plan_of_the_whole_checkpoint(tiny_llama, tmp_path):
+    text = (tiny_llama / "config.json").read_text()
+    (tmp_path / "config.json").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    alone, whole = plan(tmp_path), plan(tiny_llama, "--skip-tokenizer-init")
+    assert alone["ok"]
+    assert "config.json alone" in alone["notes"][0]
+    assert alone["host"]["planned_bytes"] == whole["host"]["planned_bytes"]
+
+
+def test_every_problem_is_reported_at_once(tiny_llama, tmp_path):
+    folder = shutil.copytree(tiny_llama, tmp_path / "model")
+    (folder / "tokenizer.json").write_text("{")
+    (folder / "model.safetensors").write_bytes(b"")
+    report = plan(folder, "--context-length", "4k", "--cpu-isa", "mmx")
+    assert set(problems_by_code(report)) == {"device", "context", "weights", "tokenizer"}
+
+
+def test_the_readable_plan_gives_the_same_figures(tiny_llama):
+    result = run_minke("plan", tiny_llama, "--max-total-tokens", 256)
+    total = plan(tiny_llama, "--max-total-tokens", 256)["host"]["planned_bytes"]
+    assert result.returncode == 0
+    rows = {line.split()[0]: line.split()[1:] for line in result.stdout.splitlines() if line}
+    assert rows["Total"] == [f"{total / 2**20:.1f}", "MiB"]
+    assert "note: The context is 256 tokens, not 2048" in result.stdout
