@@ -26,8 +26,7 @@ function(minke_room room)
     COMMENT "Checking the includes of ${room}"
     VERBATIM)
 
-  file(TOUCH ${PROJECT_BINARY_DIR}/empty.cpp)
-  add_library(${target} STATIC ${sources} ${target}.checked ${PROJECT_BINARY_DIR}/empty.cpp)
+  add_library(${target} STATIC ${sources} ${target}.checked)
   set_target_properties(${target} PROPERTIES MINKE_VISIBLE_ROOMS "${visible}")
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PUBLIC ${arg_LIBRARIES})

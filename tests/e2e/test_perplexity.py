@@ -7,7 +7,7 @@ import pytest
 import torch
 from support.parity import transformers_logits
 from support.server import Server
-from transformers import AutoTokenizer
+from transformers import PreTrainedTokenizerFast
 
 TOKENS = 4000
 
@@ -15,7 +15,7 @@ TOKENS = 4000
 @pytest.fixture(scope="module")
 def text_ids(real_model):
     text = "".join(topics[name] for name in ["execmodel", "objects", "import", "typesmodules", "truth"])
-    ids = AutoTokenizer.from_pretrained(real_model)(text).input_ids[: TOKENS + 1]
+    ids = PreTrainedTokenizerFast.from_pretrained(real_model)(text).input_ids[: TOKENS + 1]
     assert len(ids) == TOKENS + 1
     return ids
 

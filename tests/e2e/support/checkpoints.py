@@ -65,6 +65,9 @@ ARCHITECTURES = {
     },
     "deepseek_v2": {
         **DEEPSEEK,
+        # transformers' V2 cannot slice its rotated parts at odd offsets.
+        "kv_lora_rank": 46,
+        "qk_nope_head_dim": 18,
         "q_lora_rank": None,
         "n_shared_experts": 2,
         "topk_method": "group_limited_greedy",

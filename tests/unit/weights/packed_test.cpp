@@ -62,10 +62,14 @@ TEST(Packed, RowsComeBackAsTheyWentIn) {
     std::vector<float> row(shape.padded_columns());
     for (int r = 0; r < shape.padded_rows(); ++r) {
       unpack_row(matrix, r, row);
+      double squared_error = 0;
       for (int c = 0; c < shape.padded_columns(); ++c) {
-        const float expected = r < kRows && c < kColumns ? values[r * kColumns + c] : 0;
-        ASSERT_NEAR(row[c], expected, layout == Layout::Int8 ? 0.03 : 0) << layout_name(layout);
+        squared_error += std::pow(row[c] - (r < kRows && c < kColumns ? values[r * kColumns + c] : 0), 2);
       }
+      // Rounding moves each rotated number by half a step at most, and rotating back keeps the length of that error.
+      const double step = layout == Layout::Int8 ? matrix.scales()[r] : 0;
+      ASSERT_LE(std::sqrt(squared_error / shape.padded_columns()), step / 2) << layout_name(layout);
+      ASSERT_LT(step, 3.0 / 127);
     }
   }
 }
