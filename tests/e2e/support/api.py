@@ -1,10 +1,10 @@
 """Clients and checks that the API tests share."""
 
 import json
-import time
 
 import httpx
 import openai
+from support.traffic import engine_state, wait_until
 
 GREEDY = {"temperature": 0, "ignore_eos": True}
 HELLO = [{"role": "user", "content": "hi"}]
@@ -27,16 +27,9 @@ def events(server, path, **body):
     return [json.loads(line.removeprefix("data: ")) for line in lines]
 
 
-def engine_state(server):
-    return server.client.get("/server_info").json()["internal_states"][0]
-
-
 def wait_for_state(server, **wanted):
-    deadline = time.monotonic() + 30
-    while not wanted.items() <= (state := engine_state(server)).items():
-        assert time.monotonic() < deadline, state
-        time.sleep(0.005)
-    return state
+    wait_until(server, lambda state: wanted.items() <= state.items())
+    return engine_state(server)
 
 
 def assert_unharmed(server):
