@@ -7,7 +7,6 @@ include(cmake/compiler.cmake)
 include(cmake/rooms.cmake)
 
 find_package(Boost 1.86 REQUIRED CONFIG)
-find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy 1.4 REQUIRED)
@@ -22,7 +21,7 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 # In dependency order: a room may use only rooms above it.
 minke_room(base LIBRARIES fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::hwloc Threads::Threads)
-minke_room(options USES base LIBRARIES CLI11::CLI11)
+minke_room(options USES base)
 minke_room(checkpoint USES base LIBRARIES CURL::libcurl OpenSSL::Crypto)
 minke_room(weights USES checkpoint)
 minke_room(text USES base LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)

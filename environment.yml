@@ -10,7 +10,6 @@ dependencies:
   - libhwy=1.4.0
   - libboost-devel=1.91
   - nlohmann_json=3.12
-  - cli11=2.7
   - spdlog=1.17
   - fmt=12.1
   - pcre2=10.47
@@ -20,5 +19,4 @@ dependencies:
   - libcurl=8.23
   - openssl=3
   - gtest=1.17
-  - benchmark=1.9
   - rapidcheck
