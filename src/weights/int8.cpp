@@ -24,6 +24,24 @@ void butterflies(float* block) {
   }
 }
 
+// As integers, magnitudes keep their order and NaN is the largest.
+int32_t magnitude_bits(float value) { return std::bit_cast<int32_t>(value) & 0x7fffffff; }
+
+int32_t largest_magnitude_bits(std::span<const float> values) {
+  int32_t bits = 0;
+  for (const float value : values) bits = std::max(bits, magnitude_bits(value));
+  return bits;
+}
+
+float to_codes(std::span<float> values, int32_t largest_bits) {
+  const auto largest = std::bit_cast<float>(largest_bits);
+  const float inverse = kLargestCode / std::max(largest, 1e-30F);
+  // Adding 1.5 * 2^23 rounds to a whole number, in a form that vectorises on any CPU.
+  constexpr float kRounder = 0x1.8p23F;
+  for (float& value : values) value = value * inverse + kRounder - kRounder;
+  return largest / kLargestCode;
+}
+
 }  // namespace
 
 void rotate(std::span<float> blocks) {
@@ -35,16 +53,12 @@ void rotate(std::span<float> blocks) {
   }
 }
 
-float to_codes(std::span<float> values) {
-  // As integers, magnitudes keep their order and NaN is the largest.
-  int32_t bits = 0;
-  for (const float value : values) bits = std::max(bits, std::bit_cast<int32_t>(value) & 0x7fffffff);
-  const auto largest = std::bit_cast<float>(bits);
-  const float inverse = kLargestCode / std::max(largest, 1e-30F);
-  // Adding 1.5 * 2^23 rounds to a whole number, in a form that vectorises on any CPU.
-  constexpr float kRounder = 0x1.8p23F;
-  for (float& value : values) value = value * inverse + kRounder - kRounder;
-  return largest / kLargestCode;
+float to_weight_codes(std::span<float> row) { return to_codes(row, largest_magnitude_bits(row)); }
+
+float to_activation_codes(std::span<float> group) {
+  int32_t bits = largest_magnitude_bits(group);
+  for (size_t i = 0; i < group.size(); i += 2) bits = std::max(bits, magnitude_bits(group[i] + group[i + 1]));
+  return to_codes(group, bits);
 }
 
 }  // namespace minke::int8

@@ -16,8 +16,12 @@ inline constexpr float kLargestCode = 127;
 // Multiplies each block by the normalised Hadamard matrix, which is its own inverse.
 void rotate(std::span<float> blocks);
 
-// Replaces each value by its code, a whole number within kLargestCode, and returns the scale that undoes this.
+// Both replace each value by its code, a whole number within kLargestCode, and return the scale that undoes this.
 // The scale is not finite if a value is not.
-float to_codes(std::span<float> values);
+float to_weight_codes(std::span<float> row);
+
+// Here the sum of each pair of neighbours must fit too, which costs under half a bit. In return a pair's product with
+// any two weight bytes fits 16 bits, so CPUs without VNNI can use their fastest multiply-add and still be exact.
+float to_activation_codes(std::span<float> group);
 
 }  // namespace minke::int8

@@ -46,7 +46,7 @@ void pack_rows(const PackedMatrix& matrix, int first_row, std::span<const float>
       std::fill(std::ranges::copy(next, padded.begin()).out, padded.end(), 0.0F);
       if constexpr (L == Layout::Int8) {
         int8::rotate(padded);
-        matrix.scales()[row] = int8::to_codes(padded);
+        matrix.scales()[row] = int8::to_weight_codes(padded);
       }
       std::ranges::transform(padded, encoded.begin(), [](float value) { return encode<L>(value); });
 

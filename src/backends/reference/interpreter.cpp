@@ -24,17 +24,20 @@ size_t entry_size(const Cache& cache) { return cache.key_width + (cache.latent ?
 
 size_t page_size(const Cache& cache) { return entry_size(cache) * cache.heads * kPageTokens; }
 
-// Leaves what `layout` can hold of the numbers. With int8, `group` of them share a scale.
-void round_to(Layout layout, std::span<float> numbers, size_t group) {
+// Leaves what a float layout can hold of the numbers.
+void round_to(Layout layout, std::span<float> numbers) {
   for (float& number : numbers) {
     if (layout == Layout::BF16) number = from_bf16(to_bf16(number));
     if (layout == Layout::F16) number = from_f16(to_f16(number));
   }
-  if (layout != Layout::Int8) return;
+}
+
+// Rotates the numbers, and leaves what int8 can hold of them when `group` of them share a scale.
+void round_to_int8(std::span<float> numbers, size_t group, float (*to_codes)(std::span<float>)) {
   int8::rotate(numbers);
   for (size_t first = 0; first < numbers.size(); first += group) {
     const auto codes = numbers.subspan(first, std::min(group, numbers.size() - first));
-    const float scale = int8::to_codes(codes);
+    const float scale = to_codes(codes);
     for (float& code : codes) code *= scale;
   }
 }
@@ -45,7 +48,8 @@ Vector load(const Weight& weight, const WeightSource& source) {
   for (size_t row = 0; row < held.size() / columns; ++row) {
     const auto numbers = std::span(held).subspan(row * columns, columns);
     source.read(weight, row / weight.rows, row % weight.rows, numbers.first(weight.columns));
-    round_to(weight.layout, numbers, columns);
+    round_to(weight.layout, numbers);
+    if (weight.layout == Layout::Int8) round_to_int8(numbers, columns, int8::to_weight_codes);
   }
   return held;
 }
@@ -151,7 +155,7 @@ Vector Interpreter::rotate(Vector x, const Rotation& rotation, int row) {
 Vector Interpreter::multiply(WeightId weight, int matrix, Vector x) const {
   const Weight& shape = program_.weights[weight];
   x.resize(held_columns(shape));
-  if (shape.layout == Layout::Int8) round_to(Layout::Int8, x, int8::kActivationGroup);
+  if (shape.layout == Layout::Int8) round_to_int8(x, int8::kActivationGroup, int8::to_activation_codes);
   Vector y(shape.rows);
   for (size_t row = 0; row < y.size(); ++row) {
     y[row] = static_cast<float>(dot(x, &weights_[weight][(matrix * y.size() + row) * x.size()]));
@@ -169,7 +173,7 @@ Vector Interpreter::gated(const op::GatedWeights& weights, int matrix, const Vec
 void Interpreter::store(CacheId cache, const Row& at, int head, const Vector& first, const Vector& second) {
   const auto stored = entry(cache, *at.run, at.position, head);
   std::ranges::copy(second, std::ranges::copy(first, stored.begin()).out);
-  round_to(program_.cache_layout, stored, stored.size());
+  round_to(program_.cache_layout, stored);
 }
 
 Vector Interpreter::attend(CacheId cache, const Row& at, int head, const Vector& query, float scale) {

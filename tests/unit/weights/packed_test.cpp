@@ -1,5 +1,6 @@
 #include "weights/packed.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -39,10 +40,22 @@ TEST(Int8, RotationIsTheNormalisedHadamardMatrix) {
 
 TEST(Int8, ZerosAndNanSurviveQuantising) {
   std::vector<float> zeros(4);
-  EXPECT_EQ(int8::to_codes(zeros), 0);
+  EXPECT_EQ(int8::to_weight_codes(zeros), 0);
   EXPECT_THAT(zeros, testing::Each(0));
   std::vector<float> spoilt = {1, NAN, 2};
-  EXPECT_TRUE(std::isnan(int8::to_codes(spoilt)));
+  EXPECT_TRUE(std::isnan(int8::to_weight_codes(spoilt)));
+}
+
+TEST(Int8, APairOfActivationCodesNeverOverflowsSixteenBits) {
+  for (uint64_t seed = 0; seed < 2000; ++seed) {
+    std::vector<float> group(4);
+    for (size_t i = 0; i < group.size(); ++i) group[i] = static_cast<float>(random_bits(seed, i) % 9) - 4;
+    int8::to_activation_codes(group);
+    for (const int i : {0, 2}) {
+      ASSERT_LE(255 * std::max({std::abs(group[i]), std::abs(group[i + 1]), std::abs(group[i] + group[i + 1])}),
+                INT16_MAX);
+    }
+  }
 }
 
 TEST(Packed, RowsComeBackAsTheyWentIn) {

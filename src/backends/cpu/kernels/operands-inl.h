@@ -9,20 +9,14 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <type_traits>
 
 #include "backends/cpu/kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace minke::cpu::HWY_NAMESPACE {
 
-// Without VNNI, the only exact integer multiply-add takes pairs of 16-bit numbers. The portable kernels follow VNNI,
-// so that its code is tested on every machine.
-inline constexpr bool kQuadProducts = HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_AVX3;
-
 struct Int8Group {
-  // For 16-bit products, each four are in the order 0, 2, 1, 3: the even and then the odd bytes of a weight lane.
-  std::array<std::conditional_t<kQuadProducts, int8_t, int16_t>, int8::kActivationGroup> codes;
+  std::array<int8_t, int8::kActivationGroup> codes;
   float scale;
   int32_t correction;  // cancels the offset of the weights' codes
 };
@@ -56,19 +50,22 @@ HWY_INLINE void rotate_block(const float* from, size_t count, Floats* block) {
   }
 }
 
+// int8::to_activation_codes()
 HWY_INLINE void quantise_group(std::span<const Floats> values, Int8Group& group) {
   // As integers, magnitudes keep their order and NaN is the largest, so it reaches the scale.
   auto bits = hn::Zero(kInts);
-  for (const Floats& x : values) bits = hn::Max(bits, hn::BitCast(kInts, hn::Abs(x)));
+  for (const Floats& x : values) {
+    const Floats pair_sums = hn::Add(x, hn::Reverse2(kFloats, x));
+    bits = hn::Max(bits, hn::Max(hn::BitCast(kInts, hn::Abs(x)), hn::BitCast(kInts, hn::Abs(pair_sums))));
+  }
   const auto largest = std::bit_cast<float>(hn::ReduceMax(kInts, bits));
   const Floats inverse = hn::Set(kFloats, int8::kLargestCode / std::max(largest, 1e-30F));
 
-  const hn::Rebind<decltype(group.codes)::value_type, FloatTag> code_tag;
+  const hn::Rebind<int8_t, FloatTag> code_tag;
   auto sum = hn::Zero(kInts);
   for (size_t v = 0; v < values.size(); ++v) {
-    auto codes = hn::NearestInt(hn::Mul(values[v], inverse));
+    const auto codes = hn::NearestInt(hn::Mul(values[v], inverse));
     sum = hn::Add(sum, codes);
-    if constexpr (!kQuadProducts) codes = hn::Per4LaneBlockShuffle<3, 1, 2, 0>(codes);
     hn::StoreU(hn::DemoteTo(code_tag, codes), code_tag, &group.codes[v * kLanes]);
   }
   group.scale = largest / int8::kLargestCode;

@@ -117,12 +117,20 @@ HWY_FLATTEN void float_tile(const Tile& tile) {
                  HWY_ATTR { hn::StoreU(sum, kFloats, tile.sums + r * tile.sums_stride + c); });
 }
 
-// Four bytes of codes, in every lane.
-template <class Tag>
-HWY_INLINE auto broadcast_codes(Tag tag, const void* codes) {
-  int32_t lane = 0;
-  std::memcpy(&lane, codes, sizeof(lane));
-  return hn::BitCast(tag, hn::Set(kInts, lane));
+// Adds to each lane of `sums` the product of its four weight bytes with the four codes in `x`. The portable kernels
+// follow VNNI, so that its code is tested on every machine.
+template <class Ints>
+HWY_INLINE Ints add_quad_products(Ints sums, Ints weights, Ints x) {
+  const auto unsigned_weights = hn::BitCast(hn::Repartition<uint8_t, FloatTag>(), weights);
+  const auto codes = hn::BitCast(hn::Repartition<int8_t, FloatTag>(), x);
+  if constexpr (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) {
+    // The codes are made so that this never saturates.
+    const hn::Repartition<int16_t, FloatTag> words;
+    const auto pairs = hn::SatWidenMulPairwiseAdd(words, unsigned_weights, codes);
+    return hn::Add(sums, hn::WidenMulPairwiseAdd(kInts, pairs, hn::Set(words, 1)));
+  } else {
+    return hn::SumOfMulQuadAccumulate(kInts, unsigned_weights, codes, sums);
+  }
 }
 
 // Left to itself, GCC regroups integer sums until they no longer fit the registers.
@@ -135,16 +143,12 @@ HWY_INLINE void hold_in_register([[maybe_unused]] auto& sum) {
 // Leaves out the weights' scales.
 template <int Rows, int Vectors>
 HWY_FLATTEN void int8_tile(const Tile& tile) {
-  const hn::Repartition<uint8_t, FloatTag> bytes;
-  const hn::Repartition<int8_t, FloatTag> signed_bytes;
-  const hn::Repartition<uint16_t, FloatTag> words;
-  const hn::Repartition<int16_t, FloatTag> signed_words;
-
+  using Ints = hn::Vec<decltype(kInts)>;
   PanelCursor<Layout::Int8, Vectors> cursor(tile);
   size_t offset = tile.operand_offset;
   for (int left = tile.depth; left > 0; left -= int8::kActivationGroup, offset += sizeof(Int8Group)) {
     const Int8Group* groups[Rows];
-    hn::Vec<decltype(kInts)> sums[Rows][Vectors];
+    Ints sums[Rows][Vectors];
     unrolled<Rows>([&](int r) HWY_ATTR {
       groups[r] = reinterpret_cast<const Int8Group*>(tile.operands[r] + offset);
       unrolled<Vectors>([&](int v) HWY_ATTR { sums[r][v] = hn::Set(kInts, groups[r]->correction); });
@@ -153,26 +157,14 @@ HWY_FLATTEN void int8_tile(const Tile& tile) {
     const ptrdiff_t inputs = std::min(left, int8::kActivationGroup);
 #pragma GCC unroll 1
     for (ptrdiff_t input = 0; input < inputs; input += 4, cursor.advance()) {
-      unrolled<kQuadProducts ? 1 : 2>([&](int half) HWY_ATTR {
-        hn::Vec<decltype(words)> weights[Vectors];
+      Ints weights[Vectors];
+      unrolled<Vectors>([&](int v) HWY_ATTR { weights[v] = hn::LoadU(kInts, cursor.template vector<int32_t>(v)); });
+      unrolled<Rows>([&](int r) HWY_ATTR {
+        int32_t codes = 0;
+        std::memcpy(&codes, &groups[r]->codes[input], sizeof(codes));
         unrolled<Vectors>([&](int v) HWY_ATTR {
-          const auto lanes = hn::BitCast(words, hn::LoadU(bytes, cursor.template vector<uint8_t>(v)));
-          weights[v] = kQuadProducts ? lanes
-                       : half == 0   ? hn::And(lanes, hn::Set(words, 0xff))
-                                     : hn::ShiftRight<8>(lanes);
-        });
-        unrolled<Rows>([&](int r) HWY_ATTR {
-          const auto x = broadcast_codes(signed_words, &groups[r]->codes[input + 2 * half]);
-          unrolled<Vectors>([&](int v) HWY_ATTR {
-            auto& sum = sums[r][v];
-            if constexpr (kQuadProducts) {
-              sum =
-                  hn::SumOfMulQuadAccumulate(kInts, hn::BitCast(bytes, weights[v]), hn::BitCast(signed_bytes, x), sum);
-            } else {
-              sum = hn::Add(sum, hn::WidenMulPairwiseAdd(kInts, hn::BitCast(signed_words, weights[v]), x));
-            }
-            hold_in_register(sum);
-          });
+          sums[r][v] = add_quad_products(sums[r][v], weights[v], hn::Set(kInts, codes));
+          hold_in_register(sums[r][v]);
         });
       });
     }
