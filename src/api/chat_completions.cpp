@@ -60,7 +60,7 @@ class ChatFormat final : public OpenAiFormat {
 
   JsonText score(TokenId token, float logprob) const {
     JsonText bytes = JsonText::list();
-    for (const char byte : tokenizer_.bytes(token)) bytes.push(static_cast<unsigned char>(byte));
+    for (const char byte : tokenizer().bytes(token)) bytes.push(static_cast<unsigned char>(byte));
     return JsonText::object({{"token", token_text(token)}, {"bytes", bytes}, {"logprob", logprob}});
   }
 };

@@ -22,7 +22,7 @@ class CompletionFormat final : public OpenAiFormat {
   JsonText whole_choice(const Choice& choice) override {
     const bool echoes = echo_ && choice.progress().first;
     const std::string prompt =
-        echoes ? tokenizer_.decode(choice.prompt().tokens, choice.sequence().skip_special_tokens) : "";
+        echoes ? tokenizer().decode(choice.prompt().tokens, choice.sequence().skip_special_tokens) : "";
     JsonText entry = JsonText::object(
         {{"index", choice.index()}, {"text", prompt + choice.progress().text}, {"logprobs", logprobs(choice, echoes)}});
     add_ending(entry, choice, true);
@@ -66,8 +66,8 @@ class CompletionFormat final : public OpenAiFormat {
 
   // How many characters begin in the token.
   int64_t characters(TokenId token, bool skip_special_tokens) const {
-    if (skip_special_tokens && tokenizer_.is_special(token)) return 0;
-    return std::ranges::count_if(tokenizer_.bytes(token), [](char byte) { return (byte & 0xC0) != 0x80; });
+    if (skip_special_tokens && tokenizer().is_special(token)) return 0;
+    return std::ranges::count_if(tokenizer().bytes(token), [](char byte) { return (byte & 0xC0) != 0x80; });
   }
 
   bool echo_;
@@ -88,6 +88,8 @@ void answer_completions(const Call& call) {
   if (const std::optional<int64_t> top = body["logprobs"].integer(0, kMaxTopLogprobs)) {
     logprobs = LogprobOptions{.prompt_from = echo ? std::optional(1) : std::nullopt, .top = static_cast<int>(*top)};
   }
+  // Both are made of text, which a server without a tokenizer must refuse before it starts to answer.
+  if (echo || logprobs) context.tokenizer();
 
   GenerationRequest request(context, read_request_id(body), body["stream"].boolean().value_or(false));
   const Field input = body["prompt"];

@@ -27,7 +27,7 @@ Sampling read_openai_request(const Context& context, const Field& body, const Sa
 
 OpenAiFormat::OpenAiFormat(const Context& context, const Field& body, const GenerationRequest& request,
                            std::string_view object)
-    : tokenizer_(context.tokenizer()),
+    : context_(context),
       head_(JsonText::object(
           {{"id", request.id},
            {"object", object},
@@ -36,7 +36,7 @@ OpenAiFormat::OpenAiFormat(const Context& context, const Field& body, const Gene
       cache_report_(context.settings.enable_cache_report),
       final_usage_(body["stream_options"]["include_usage"].boolean().value_or(false)),
       continuous_usage_(body["stream_options"]["continuous_usage_stats"].boolean().value_or(false)),
-      token_ids_(body["return_token_ids"].boolean().value_or(false)) {}
+      token_ids_(body["return_token_ids"].boolean().value_or(!context.model.tokenizer)) {}
 
 JsonText OpenAiFormat::whole(std::span<const Choice> choices) {
   JsonText entries = JsonText::list();

@@ -28,14 +28,14 @@ class OpenAiFormat : public ReplyFormat {
   static void add_ending(JsonText& entry, const Choice& choice, bool is_final);
   void add_token_ids(JsonText& entry, const Choice& choice) const;
   bool wants_token_ids() const { return token_ids_; }
-  std::string token_text(TokenId token) const { return tokenizer_.decode({&token, 1}, false); }
-
-  const Tokenizer& tokenizer_;
+  std::string token_text(TokenId token) const { return tokenizer().decode({&token, 1}, false); }
+  const Tokenizer& tokenizer() const { return context_.tokenizer(); }
 
  private:
   JsonText envelope(const JsonText& choices, const JsonText& usage) const;
   JsonText usage(std::span<const Choice> choices) const;
 
+  const Context& context_;
   JsonText head_;
   bool cache_report_;
   bool final_usage_;

@@ -188,6 +188,18 @@ def test_unseeded_requests_follow_the_random_seed_and_need_no_tokenizer(tiny_lla
     assert two_replies() == [first, second]
 
 
+def test_completions_without_a_tokenizer_take_and_give_ids(tiny_llama):
+    body = {"prompt": [5, 6], "max_tokens": 4, "temperature": 0}
+    with Server(tiny_llama, "--skip-tokenizer-init") as running:
+        (choice,) = running.client.post("/v1/completions", json=body).json()["choices"]
+        native = running.generate(input_ids=[5, 6], sampling_params={"max_new_tokens": 4, "temperature": 0})
+        assert (choice["text"], choice["token_ids"]) == ("", native["output_ids"])
+        for change in [{"prompt": "hi"}, {"echo": True, "stream": True}, {"logprobs": 0}, {"stop": "a"}]:
+            assert "--skip-tokenizer-init" in refusal(running, "/v1/completions", body | change)
+        chat = {"messages": [{"role": "user", "content": "hi"}]}
+        assert "--skip-tokenizer-init" in refusal(running, "/v1/chat/completions", chat)
+
+
 def test_unusable_preferred_sampling_params_are_refused_at_the_start(tiny_llama):
     result = run_minke("serve", "--model", tiny_llama, "--port", 0, "--preferred-sampling-params", '{"top_p": 7}')
     assert result.returncode == 2
