@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/version.h"
+#include "cli/bench.h"
 #include "cli/chat.h"
 #include "cli/console.h"
 #include "cli/plan.h"
@@ -28,6 +29,7 @@ constexpr std::array kCommands{
     Command{"plan", "Show what serve would do with the same flags, and every problem it would meet", run_plan,
             "minke plan --model MODEL [FLAGS] [--json]"},
     Command{"chat", "Talk to a model in the terminal", run_chat},
+    Command{"bench", "Time a model beside this machine's limits, or any OpenAI-compatible server", run_bench},
 };
 
 void print_overview(std::FILE* stream) {

@@ -1,3 +1,0 @@
-add_executable(engine_benchmark engine_benchmark.cpp machine_limits.cpp)
-target_include_directories(engine_benchmark PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(engine_benchmark PRIVATE minke_plan minke_engine)

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+namespace minke {
+
+// `minke bench`, given the arguments after the command's name. Returns the exit status; bad flags are an InputError.
+int run_bench(std::span<const std::string> arguments);
+
+}  // namespace minke
