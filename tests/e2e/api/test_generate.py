@@ -43,7 +43,10 @@ def test_output_budgets(server):
 def test_a_batch_is_flat_and_equals_its_parts(server):
     params = [{"max_new_tokens": 3, "n": 2, "sampling_seed": 1}, {"max_new_tokens": 5, **GREEDY}]
     batch = server.generate(text=["one", "two"], sampling_params=params, rid="job")
-    parts = [*server.generate(text="one", sampling_params=params[0]), server.generate(text="two", sampling_params=params[1])]
+    parts = [
+        *server.generate(text="one", sampling_params=params[0]),
+        server.generate(text="two", sampling_params=params[1]),
+    ]
     assert [reply["output_ids"] for reply in batch] == [reply["output_ids"] for reply in parts]
     assert [reply["meta_info"]["id"] for reply in batch] == ["job_0_0", "job_0_1", "job_1"]
     (only,) = server.generate(input_ids=[[5, 6]], rid=["mine"], sampling_params={"max_new_tokens": 1})
@@ -162,7 +165,9 @@ def test_a_batch_stream_carries_indices_at_the_asked_interval(server):
 
 def test_a_stray_byte_streams_as_a_replacement_character(server, tokenizer):
     byte_0x85 = tokenizer.convert_tokens_to_ids("ħ")
-    stream = events(server, "/generate", text="a", sampling_params={"max_new_tokens": 2, "logit_bias": {byte_0x85: 100}})
+    stream = events(
+        server, "/generate", text="a", sampling_params={"max_new_tokens": 2, "logit_bias": {byte_0x85: 100}}
+    )
     assert [event["text"] for event in stream] == ["\ufffd", "\ufffd\ufffd"]
 
 

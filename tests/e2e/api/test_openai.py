@@ -38,7 +38,12 @@ def test_chat_reply_shape(server, tokenizer):
         "choices": [
             {
                 "index": 0,
-                "message": {"role": "assistant", "content": native["text"], "reasoning_content": None, "tool_calls": None},
+                "message": {
+                    "role": "assistant",
+                    "content": native["text"],
+                    "reasoning_content": None,
+                    "tool_calls": None,
+                },
                 "logprobs": None,
                 "finish_reason": "length",
                 "matched_stop": None,
@@ -119,7 +124,9 @@ def test_a_chat_stream_ends_with_finish_and_usage(client):
 def test_the_client_assembles_several_streamed_choices(client):
     options = {"n": 3, "temperature": 1, "seed": 5, "max_tokens": 12}
     whole = chat(client, **options)
-    with client.chat.completions.stream(model="any", messages=HELLO, extra_body={"ignore_eos": True}, **options) as stream:
+    with client.chat.completions.stream(
+        model="any", messages=HELLO, extra_body={"ignore_eos": True}, **options
+    ) as stream:
         choices = sorted(stream.until_done().current_completion_snapshot.choices, key=lambda choice: choice.index)
     texts = [choice.message.content for choice in whole.choices]
     assert [choice.message.content for choice in choices] == texts
@@ -148,7 +155,9 @@ def test_chat_logprobs(server, client, tokenizer):
     options = {"logprobs": True, "top_logprobs": 2, "extra_body": {"skip_special_tokens": False}}
     choice = chat(client, **options).choices[0]
     positions = choice.logprobs.content
-    assert [entry.logprob for entry in positions] == [entry[0] for entry in native["meta_info"]["output_token_logprobs"]]
+    assert [entry.logprob for entry in positions] == [
+        entry[0] for entry in native["meta_info"]["output_token_logprobs"]
+    ]
     assert bytes(byte for entry in positions for byte in entry.bytes).decode(errors="replace") == choice.message.content
     assert all(len(entry.top_logprobs) == 2 and entry.top_logprobs[0].bytes == entry.bytes for entry in positions)
     chunks = [chunk.choices[0].logprobs for chunk in chat(client, stream=True, **options)]
@@ -163,7 +172,9 @@ def test_completions_take_every_kind_of_prompt(server, client, tokenizer):
         return [choice.text for choice in reply.choices]
 
     prompts = [PROMPT, "near"]
-    expected = [reply["text"] for reply in server.generate(text=prompts, sampling_params={**GREEDY, "max_new_tokens": 16})]
+    expected = [
+        reply["text"] for reply in server.generate(text=prompts, sampling_params={**GREEDY, "max_new_tokens": 16})
+    ]
     ids = [tokenizer.encode(prompt) for prompt in prompts]
     assert texts(prompts) == texts(ids) == expected
     assert texts(PROMPT) == texts(ids[0]) == expected[:1]
@@ -176,10 +187,14 @@ def test_completions_echo_and_score_the_prompt(server, client, tokenizer, letter
     assert choice.text[:-4] == PROMPT
     assert "".join(scores.tokens) == tokenizer.bos_token + choice.text
     assert all(choice.text.startswith(*place) for place in zip(scores.tokens[1:], scores.text_offset[1:], strict=True))
-    native = server.generate(text=PROMPT, return_logprob=True, logprob_start_len=0, sampling_params={"max_new_tokens": 0})
+    native = server.generate(
+        text=PROMPT, return_logprob=True, logprob_start_len=0, sampling_params={"max_new_tokens": 0}
+    )
     assert scores.token_logprobs[:-4] == [entry[0] for entry in native["meta_info"]["input_token_logprobs"]]
     assert scores.top_logprobs[0] is None
-    assert all(max(top.values()) >= own for top, own in zip(scores.top_logprobs[1:], scores.token_logprobs[1:], strict=True))
+    assert all(
+        max(top.values()) >= own for top, own in zip(scores.top_logprobs[1:], scores.token_logprobs[1:], strict=True)
+    )
     assert client.completions.create(**body | {"max_tokens": 0}).choices[0].text == PROMPT
 
     chunks = [event["choices"][0] for event in events(server, "/v1/completions", **body)]
