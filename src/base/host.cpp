@@ -1,12 +1,8 @@
 #include "base/host.h"
 
 #include <algorithm>
-#include <memory>
-#include <stdexcept>
 #include <string>
 #include <vector>
-
-#include <hwloc.h>
 
 #include "base/bytes.h"
 #include "base/file.h"
@@ -108,15 +104,6 @@ std::optional<double> tightest_cpu_quota(const fs::path& root) {
   return tightest;
 }
 
-int count_allowed_cores() {
-  hwloc_topology_t topology = nullptr;
-  if (hwloc_topology_init(&topology) != 0) throw std::bad_alloc();
-  const std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> owner(topology, hwloc_topology_destroy);
-  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_RESTRICT_TO_CPUBINDING);
-  if (hwloc_topology_load(topology) != 0) throw std::runtime_error("hwloc cannot read this host's topology.");
-  return static_cast<int>(hwloc_get_nbobjs_by_depth(topology, hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE)));
-}
-
 }  // namespace
 
 // Rounded down, because workers that wait for each other all stall when one of them is throttled.
@@ -131,10 +118,14 @@ uint64_t HostFacts::available_bytes() const {
 }
 
 HostFacts read_host_facts(const fs::path& root) {
-  return {.cores = count_allowed_cores(),
+  std::vector<NumaNode> nodes = usable_numa_nodes();
+  int cores = 0;
+  for (const NumaNode& node : nodes) cores += node.cores;
+  return {.cores = cores,
           .cpu_quota = tightest_cpu_quota(root),
           .system_available_bytes = amount_after(read_file(root / "proc/meminfo"), "MemAvailable:") * kKiB,
-          .cgroup_memory = tightest_memory_limit(root)};
+          .cgroup_memory = tightest_memory_limit(root),
+          .nodes = std::move(nodes)};
 }
 
 }  // namespace minke

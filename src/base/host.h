@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <vector>
+
+#include "base/numa.h"
 
 namespace minke {
 
@@ -17,6 +20,7 @@ struct HostFacts {
   std::optional<double> cpu_quota;            // in CPUs, from the tightest cgroup
   uint64_t system_available_bytes = 0;        // MemAvailable
   std::optional<CgroupMemory> cgroup_memory;  // of the cgroup with the least room
+  std::vector<NumaNode> nodes;
 
   int usable_cores() const;
   bool cgroup_binds_memory() const;

@@ -32,6 +32,8 @@ std::vector<Flag> engine_flags() {
      "The instruction set of the CPU kernels, such as avx2 or avx512-vnni; auto takes the best"},
     {.names = "--kt-cpuinfer", .member = &Settings::kt_cpuinfer, .value = "N",
      .help = "Compute threads; by default one per physical core that affinity and CPU quota allow", .most = 1024},
+    {.names = "--kt-threadpool-count", .member = &Settings::kt_threadpool_count, .value = "N",
+     .help = "Pools of threads, each owning a share of the weights; by default one per NUMA node with CPUs", .most = 64},
     {.names = "--context-length", .member = &Settings::context_length, .value = "N",
      .help = "The most tokens in a prompt and its output together; by default the model's", .least = 2,
      .most = kMostTokens},
@@ -119,7 +121,7 @@ std::vector<Flag> flags_without_effect() {
     valued("--dist-timeout"), valued("--base-gpu-id"), valued("--gpu-id-step"), bare("--enable-p2p-check"),
     bare("--disable-custom-all-reduce"),
 
-    valued("--kt-method --kt-amx-method"), valued("--kt-threadpool-count"), valued("--kt-num-gpu-experts"),
+    valued("--kt-method --kt-amx-method"), valued("--kt-num-gpu-experts"),
     valued("--kt-max-deferred-experts-per-token"), valued("--kt-gpu-experts-ratio"), listed("--kt-numa-nodes"),
     valued("--kt-expert-placement-strategy"), valued("--kt-gpu-prefill-token-threshold"),
     bare("--kt-enable-dynamic-expert-update"), bare("--record-kt-gpu-expert-distribution"),

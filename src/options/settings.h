@@ -24,6 +24,7 @@ struct Settings {
   std::string device = "auto";
   std::string cpu_isa = "auto";
   std::optional<int> kt_cpuinfer;
+  std::optional<int> kt_threadpool_count;
   std::optional<int> context_length;
   std::optional<int> max_total_tokens;
   std::optional<int> max_running_requests;

@@ -58,8 +58,8 @@ class Planner {
 
   void choose_backend() {
     if (settings_.device == "reference") {
-      if (settings_.kt_cpuinfer || settings_.cpu_isa != "auto") {
-        note("--kt-cpuinfer and --cpu-isa are without effect on --device reference.");
+      if (settings_.kt_cpuinfer || settings_.kt_threadpool_count || settings_.cpu_isa != "auto") {
+        note("--kt-cpuinfer, --kt-threadpool-count and --cpu-isa are without effect on --device reference.");
       }
       backend_ = make_reference_backend();
       return;
@@ -70,7 +70,11 @@ class Planner {
       note("--kt-cpuinfer {} is more than the physical cores that this process may use ({}), which can slow it down.",
            threads_, cores);
     }
-    backend_ = make_cpu_backend({.threads = threads_, .isa = settings_.cpu_isa});
+    backend_ = make_cpu_backend({.threads = threads_,
+                                 .isa = settings_.cpu_isa,
+                                 .teams = settings_.kt_threadpool_count.value_or(0),
+                                 .nodes = input_.host.nodes,
+                                 .deterministic = settings_.enable_deterministic_inference});
   }
 
   void describe_model() {

@@ -214,15 +214,18 @@ Value Builder::latent_attention(Value query, CacheId cache, const LatentAttentio
   const WeightPart whole = whole_matrix(spec.up, checked_width(int64_t{spec.heads} * per_head), rank);
 
   constexpr WeightKind kKind = WeightKind::LatentProjection;
-  Weight key_up{.kind = kKind, .rows = rank, .columns = spec.plain_width, .transposed = true};
+  Weight key_up{.kind = kKind, .rows = spec.plain_width, .columns = rank};
   Weight value_up{.kind = kKind, .rows = spec.value_width, .columns = rank};
   for (int head = 0; head < spec.heads; ++head) {
     key_up.matrices.push_back({{whole.tensor, whole.shape, head * per_head, spec.plain_width}});
     value_up.matrices.push_back({{whole.tensor, whole.shape, head * per_head + spec.plain_width, spec.value_width}});
   }
+  Weight query_down{
+      .kind = kKind, .rows = rank, .columns = spec.plain_width, .matrices = key_up.matrices, .transposed = true};
   const Value out = buffer(spec.heads * spec.value_width);
   program_.ops.emplace_back(op::LatentAttention{query, spec.rotation, add_weight(std::move(key_up)),
-                                                add_weight(std::move(value_up)), cache, spec.scale, out});
+                                                add_weight(std::move(value_up)), add_weight(std::move(query_down)),
+                                                cache, spec.scale, out});
   return out;
 }
 

@@ -186,13 +186,14 @@ struct StoreLatent {
   void values(auto visit) { visit(in, rotation.angles); }
 };
 
-// Each query head is a plain part followed by a part to rotate. Per head, `key_up` takes the plain part into the
-// latent space, and `value_up` takes the attended latent out of it.
+// Each query head is a plain part followed by a part to rotate. Per head, `key_up` and `value_up` turn a latent into
+// the plain part of a key and a value. `query_down` is the transpose of `key_up`: it takes a query to the latents
+// instead.
 struct LatentAttention {
   static constexpr const char* kName = "latent attention";
   Value query;
   Rotation rotation;
-  WeightId key_up, value_up;
+  WeightId key_up, value_up, query_down;
   CacheId cache;
   float scale;
   Value out;

@@ -26,6 +26,14 @@ class RowTable {
 
   std::span<const Row> operator[](Rows rows) const { return rows == Rows::Tokens ? tokens_ : outputs_; }
 
+  // Calls body(first, end) for the rows of each sequence.
+  static void for_each_run(std::span<const Row> rows, const auto& body) {
+    for (int first = 0, end = 0; first < std::ssize(rows); first = end) {
+      while (end < std::ssize(rows) && rows[end].run == rows[first].run) ++end;
+      body(first, end);
+    }
+  }
+
  private:
   StepLimits limits_;
   std::vector<Row> tokens_;

@@ -15,6 +15,7 @@ BACKENDS = {
     "reference": (["--device", "reference", "--dtype", "float32"], "float32"),
     "cpu-float32": (["--dtype", "float32"], "float32"),
     "cpu": ([], "bfloat16"),
+    "cpu-deterministic": (["--enable-deterministic-inference", "--kt-threadpool-count", 2], "bfloat16"),
     "cpu-int8": (["--quantization", "w8a8_int8"], "int8"),
 }
 

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include <fmt/ranges.h>
 
 #include "backends/cpu/loader.h"
 #include "backends/cpu/stages.h"
 #include "base/error.h"
+#include "base/log.h"
 
 namespace minke {
 namespace cpu {
@@ -17,9 +19,9 @@ namespace {
 // A program set up in `memory`, or only measured if that is null. Weights come first and scratch last.
 class BoundProgram {
  public:
-  BoundProgram(const Program& program, const StepLimits& limits, const Kernels& kernels, int threads, ThreadPool* pool,
+  BoundProgram(const Program& program, const StepLimits& limits, const Setup& setup, ThreadPool* pool,
                std::byte* memory)
-      : carver_(memory), machine_(program, limits, kernels, threads, pool, carver_) {
+      : carver_(memory), machine_(program, limits, setup, pool, carver_) {
     for (const Op& op : program.ops) {
       Carver scratch = carver_;
       stages_.push_back(std::visit([&](const auto& typed) { return make_stage(typed, machine_, scratch); }, op));
@@ -40,16 +42,18 @@ class BoundProgram {
 
 size_t total_weight_bytes(const Program& program) {
   return std::transform_reduce(program.weights.begin(), program.weights.end(), size_t{0}, std::plus(),
-                               Machine::weight_bytes);
+                               WeightStore::bytes);
 }
 
 class CpuExecutor final : public Executor {
  public:
-  CpuExecutor(const Program& program, const StepLimits& limits, const Kernels& kernels, int threads,
-              const WeightSource& source, const LoadProgress& progress)
-      : memory_(BoundProgram(program, limits, kernels, threads, nullptr, nullptr).bytes()),
-        pool_(threads),
-        bound_(program, limits, kernels, threads, &pool_, memory_.bytes().data()) {
+  CpuExecutor(const Program& program, const StepLimits& limits, const Setup& setup, const WeightSource& source,
+              const LoadProgress& progress)
+      : first_node_(setup.teams.front().node),
+        memory_(BoundProgram(program, limits, setup, nullptr, nullptr).bytes()),
+        pool_(setup.teams),
+        bound_(program, limits, setup, &pool_, memory_.bytes().data()) {
+    place_on_nodes(setup.teams);
     load_weights(bound_.machine(), source, progress);
     // Only now, so that the loader's buffers are gone and do not add to the peak.
     make_resident(memory_.bytes().subspan(total_weight_bytes(program)), pool_);
@@ -59,6 +63,9 @@ class CpuExecutor final : public Executor {
   void submit(Step& step) override { bound_.machine().begin(step); }
 
   void wait() override {
+    if (first_node_ && std::exchange(caller_, std::this_thread::get_id()) != std::this_thread::get_id()) {
+      run_this_thread_on(*first_node_);
+    }
     for (const Stage& stage : bound_.stages()) stage();
   }
 
@@ -72,6 +79,16 @@ class CpuExecutor final : public Executor {
   }
 
  private:
+  void place_on_nodes(std::span<const Team> teams) {
+    bool placed = true;
+    for (int team = 0; team < std::ssize(teams); ++team) {
+      if (teams[team].node) placed &= prefer_node_for(bound_.machine().weights.memory_of(team), *teams[team].node);
+    }
+    if (!placed) log::warning("The system denied placing weights on NUMA nodes, so threads may read them from afar.");
+  }
+
+  std::optional<NumaNode> first_node_;
+  std::thread::id caller_;
   Mapping memory_;
   ThreadPool pool_;
   BoundProgram bound_;
@@ -79,28 +96,32 @@ class CpuExecutor final : public Executor {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Isa& isa, int threads) : isa_(isa), threads_(threads) {}
+  CpuBackend(const Isa& isa, const CpuOptions& options)
+      : isa_(isa.name),
+        setup_{*isa.kernels, form_teams(options.threads, options.teams, options.nodes), options.deterministic} {}
 
   std::string describe() const override {
-    return fmt::format("cpu, {} kernels, {} thread{}", isa_.name, threads_, threads_ == 1 ? "" : "s");
+    const int threads = setup_.threads();
+    return fmt::format("cpu, {} kernels, {} thread{}{}", isa_, threads, threads == 1 ? "" : "s",
+                       setup_.teams.size() > 1 ? fmt::format(" in {} pools", setup_.teams.size()) : "");
   }
 
   Footprint measure(const Program& program, const StepLimits& limits) const override {
     Footprint footprint{.weights = std::vector<size_t>(program.weights.size()), .page = Machine::page_bytes(program)};
-    std::ranges::transform(program.weights, footprint.weights.begin(), Machine::weight_bytes);
-    const size_t bytes = BoundProgram(program, limits, *isa_.kernels, threads_, nullptr, nullptr).bytes();
+    std::ranges::transform(program.weights, footprint.weights.begin(), WeightStore::bytes);
+    const size_t bytes = BoundProgram(program, limits, setup_, nullptr, nullptr).bytes();
     footprint.scratch = bytes - total_weight_bytes(program) - footprint.page * limits.pages + RowTable::bytes(limits);
     return footprint;
   }
 
   std::unique_ptr<Executor> bind(const Program& program, const StepLimits& limits, const WeightSource& source,
                                  const LoadProgress& progress) const override {
-    return std::make_unique<CpuExecutor>(program, limits, *isa_.kernels, threads_, source, progress);
+    return std::make_unique<CpuExecutor>(program, limits, setup_, source, progress);
   }
 
  private:
-  Isa isa_;
-  int threads_;
+  std::string_view isa_;
+  Setup setup_;
 };
 
 }  // namespace
@@ -117,7 +138,7 @@ std::vector<std::string_view> usable_cpu_isas() {
 std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
   for (const cpu::Isa& isa : cpu::instruction_sets()) {
     if (isa.kernels == nullptr || (options.isa != "auto" && options.isa != isa.name)) continue;
-    return std::make_unique<cpu::CpuBackend>(isa, options.threads);
+    return std::make_unique<cpu::CpuBackend>(isa, options);
   }
   throw InputError("This CPU cannot run the {} kernels.", options.isa)
       .with_fix("leave out --cpu-isa, or choose from {}.", fmt::join(usable_cpu_isas(), ", "));

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/numa.h"
 #include "program/backend.h"
 
 namespace minke {
@@ -12,12 +13,16 @@ namespace minke {
 struct CpuOptions {
   int threads = 1;           // the one that waits for a step is among them
   std::string isa = "auto";  // or portable, avx2, avx512, avx512-vnni
+  int teams = 0;             // of threads, each with its own share of the weights; 0 is one per node
+  std::vector<NumaNode> nodes;
+  // A row's results are bit-identical however its sequence is cut into steps, whatever else is in them, and however
+  // many threads run them.
+  bool deterministic = false;
 };
 
 // The instruction sets that this CPU can run, best first.
 std::vector<std::string_view> usable_cpu_isas();
 
-// A row's results are bit-identical whatever else is in the step and however many threads run it.
 // Throws an InputError if this CPU lacks the instruction set.
 std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options);
 

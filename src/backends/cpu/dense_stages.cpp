@@ -19,7 +19,7 @@ Stage make_stage(const op::Linear& op, const Machine& machine, Carver& scratch) 
     multiplier.linear(op.weight, blocks, operands, [&](int row, int column, std::span<const float> sums) {
       const std::span<float> out = machine.at(op.out, row).subspan(column, sums.size());
       std::ranges::copy(sums, out.begin());
-      if (op.bias) machine.kernels.blend(out, 1, machine.vector(*op.bias) + column, 1);
+      if (op.bias) machine.kernels.blend(out, 1, machine.weights.vector(*op.bias) + column, 1);
     });
   };
 }

@@ -135,7 +135,7 @@ Stage make_stage(const op::Route& op, const Machine& machine, Carver& scratch) {
     const std::span merit(work[thread] + experts, experts);
     score_experts(routing, machine.at(op.logits, row), scores);
     std::ranges::copy(scores, merit.begin());
-    if (op.bias) machine.kernels.blend(merit, 1, machine.vector(*op.bias), 1);
+    if (op.bias) machine.kernels.blend(merit, 1, machine.weights.vector(*op.bias), 1);
     if (routing.kept_groups < routing.groups) bar_weak_groups(routing, merit, work[thread] + 2 * experts);
 
     const std::span<float> out = machine.at(op.out, row);

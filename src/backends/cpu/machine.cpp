@@ -4,11 +4,21 @@
 
 namespace minke::cpu {
 
-Machine::Machine(const Program& program, const StepLimits& limits, const Kernels& kernels, int threads,
-                 ThreadPool* pool, Carver& memory)
-    : program(program), limits(limits), kernels(kernels), threads(threads), pool_(pool), table_(limits) {
-  for (const Weight& weight : program.weights) weights_.push_back(memory.take<std::byte>(weight_bytes(weight)));
+int Setup::threads() const {
+  int total = 0;
+  for (const Team& team : teams) total += team.threads;
+  return total;
+}
 
+Machine::Machine(const Program& program, const StepLimits& limits, const Setup& setup, ThreadPool* pool, Carver& memory)
+    : program(program),
+      limits(limits),
+      kernels(setup.kernels),
+      threads(setup.threads()),
+      deterministic(setup.deterministic),
+      weights(program, static_cast<int>(setup.teams.size()), memory),
+      pool_(pool),
+      table_(limits) {
   const auto stride = [](const Buffer& buffer) { return round_up<size_t>(buffer.width, kCacheLine / sizeof(float)); };
   std::vector<size_t> sizes(program.buffers.size());
   std::ranges::transform(program.buffers, sizes.begin(),
@@ -24,11 +34,6 @@ Machine::Machine(const Program& program, const StepLimits& limits, const Kernels
   }
 }
 
-size_t Machine::weight_bytes(const Weight& weight) {
-  if (is_vector(weight.kind)) return round_up(weight.rows * sizeof(float), kCacheLine);
-  return weight.matrices.size() * PackedShape::of(weight).bytes();
-}
-
 size_t Machine::page_bytes(const Program& program) {
   size_t bytes = 0;
   for (const Cache& cache : program.caches) bytes += page_shape(program, cache).bytes() * cache.heads;
@@ -40,11 +45,6 @@ PageShape Machine::page_shape(const Program& program, const Cache& cache) {
           .latent = cache.latent,
           .key_stride = round_up(cache.key_width, cache.latent ? kStripRows : lane_inputs(program.cache_layout)),
           .value_width = round_up(cache.value_width, kStripRows)};
-}
-
-PackedMatrix Machine::matrix(WeightId weight, int index) const {
-  const PackedShape shape = PackedShape::of(program.weights[weight]);
-  return {shape, weights_[weight] + index * shape.bytes()};
 }
 
 void Machine::begin(Step& step) {

@@ -6,18 +6,27 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/memory.h"
+#include "backends/cpu/weight_store.h"
 #include "program/row_table.h"
 
 namespace minke::cpu {
+
+// How a backend computes, whatever the program.
+struct Setup {
+  const Kernels& kernels;
+  std::vector<Team> teams;
+  bool deterministic = false;
+
+  int threads() const;
+};
 
 // What the stages of a program share: where its weights, buffers and caches lie, the threads, and the current step.
 class Machine {
  public:
   // Places the weights first, and then everything else. While only measuring, `memory` is empty and `pool` null.
-  Machine(const Program& program, const StepLimits& limits, const Kernels& kernels, int threads, ThreadPool* pool,
-          Carver& memory);
+  Machine(const Program& program, const StepLimits& limits, const Setup& setup, ThreadPool* pool, Carver& memory);
 
-  static size_t weight_bytes(const Weight& weight);
+  static PageShape page_shape(const Program& program, const Cache& cache);
   // Of one page of every cache.
   static size_t page_bytes(const Program& program);
 
@@ -25,9 +34,8 @@ class Machine {
   const StepLimits limits;
   const Kernels& kernels;
   const int threads;
-
-  PackedMatrix matrix(WeightId weight, int index = 0) const;
-  float* vector(WeightId weight) const { return reinterpret_cast<float*>(weights_[weight]); }
+  const bool deterministic;
+  const WeightStore weights;
 
   std::span<float> at(const Value& value, int row) const {
     const auto& [first, stride] = buffers_[value.buffer];
@@ -62,10 +70,7 @@ class Machine {
     size_t stride;
   };
 
-  static PageShape page_shape(const Program& program, const Cache& cache);
-
   ThreadPool* pool_;
-  std::vector<std::byte*> weights_;
   std::vector<PlacedBuffer> buffers_;
   std::vector<std::byte*> caches_;
   RowTable table_;

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
+
+#include "backends/cpu/heads.h"
 
 namespace minke::cpu {
 namespace {
@@ -45,15 +46,14 @@ void PagedAttention::run(std::span<const RowTable::Row> rows, const Heads& heads
 
 std::span<PagedAttention::Tile> PagedAttention::make_tiles() {
   size_t count = 0;
-  for (int first = 0, end = 0; first < std::ssize(rows_); first = end) {
-    while (end < std::ssize(rows_) && rows_[end].run == rows_[first].run) ++end;
+  RowTable::for_each_run(rows_, [&](int first, int end) {
     for (int key_head = 0; key_head < machine_.program.caches[cache_].heads; ++key_head) {
       for (int query = first * group_; query < end * group_; query += kTileQueries) {
         const int queries = std::min(kTileQueries, end * group_ - query);
         tiles_[count++] = {key_head, query, queries, rows_[(query + queries - 1) / group_].position + 1};
       }
     }
-  }
+  });
   return {tiles_, count};
 }
 
@@ -138,22 +138,16 @@ void PagedAttention::attend(const Tile& tile, int segment, int thread, const Par
 void PagedAttention::merge(const Tile& tile, int segment, const Partial& addend, const Partial& sum) const {
   for (int query = 0; query < tile.queries; ++query) {
     if (visible(tile, query, segment) == 0) continue;
-    SoftmaxState& state = sum.states[query];
-    const SoftmaxState& added = addend.states[query];
-    const float peak = std::max(state.peak, added.peak);
-    const float kept_factor = std::exp(state.peak - peak);
-    const float added_factor = std::exp(added.peak - peak);
-    state = {peak, state.total * kept_factor + added.total * added_factor};
     const int offset = query * shape_.value_width;
-    machine_.kernels.blend(std::span(sum.mixed + offset, shape_.value_width), kept_factor, addend.mixed + offset,
-                           added_factor);
+    merge_softmax(machine_, sum.states[query], std::span(sum.mixed + offset, shape_.value_width), addend.states[query],
+                  addend.mixed + offset);
   }
 }
 
 void PagedAttention::write_results(const Tile& tile, const Partial& sum) const {
   for (int query = 0; query < tile.queries; ++query) {
     const std::span result(sum.mixed + query * shape_.value_width, machine_.program.caches[cache_].value_width);
-    machine_.kernels.blend(result, 1 / sum.states[query].total, result.data(), 0);
+    finish_softmax(machine_, sum.states[query], result);
     heads_->write_result(row(tile, query), head(tile, query), result);
   }
 }

@@ -44,8 +44,8 @@ void Multiplier::multiply(WeightId weight, const Task& task, const Operands& ope
   std::array<const std::byte*, RowBlock::kMostRows> rows;
   const auto [matrix, first, count] = task.block;
   for (int i = 0; i < count; ++i) rows[i] = operands[sources != nullptr ? sources[first + i] : first + i];
-  machine_.kernels.multiply({.weights = machine_.matrix(weight, matrix),
-                             .first_column = task.first_column,
+  machine_.kernels.multiply({.weights = machine_.weights.slice(weight, matrix, task.first_column),
+                             .first_column = task.first_column % kTaskColumns,
                              .columns = task.stride(),
                              .operands = std::span(rows).first(count),
                              .sums = sums});
@@ -53,7 +53,7 @@ void Multiplier::multiply(WeightId weight, const Task& task, const Operands& ope
 
 void Multiplier::gated(const op::GatedWeights& weights, const RowBlocks& blocks, const Operands& operands,
                        const int* sources, const Operands& hidden) const {
-  for_tasks(machine_.program.weights[weights.gate].rows, kTaskColumns, blocks, [&](const Task& task, float* gate) {
+  for_tasks(weights.gate, kTaskColumns, blocks, [&](const Task& task, float* gate) {
     float* up = gate + kTaskSums;
     multiply(weights.gate, task, operands, sources, gate);
     multiply(weights.up, task, operands, sources, up);

@@ -66,7 +66,7 @@ class Multiplier {
     const int outputs = machine_.program.weights[weight].rows;
     // Narrow tasks when there would be too few to even out the threads.
     const bool plenty = blocks.size() * outputs >= 16 * kTaskColumns * machine_.threads;
-    for_tasks(outputs, plenty ? kTaskColumns : kStripRows, blocks, [&](const Task& task, float* sums) {
+    for_tasks(weight, plenty ? kTaskColumns : kStripRows, blocks, [&](const Task& task, float* sums) {
       multiply(weight, task, operands, nullptr, sums);
       for (int i = 0; i < task.block.count; ++i) {
         sink(task.block.first + i, task.first_column, std::span<const float>(sums + i * task.stride(), task.columns));
@@ -79,8 +79,7 @@ class Multiplier {
              const Operands& hidden) const;
 
  private:
-  // A whole group, so that a task can quantise what it has computed.
-  static constexpr int kTaskColumns = int8::kActivationGroup;
+  static constexpr int kTaskColumns = WeightStore::kSliceRows;
   static constexpr int kTaskSums = RowBlock::kMostRows * kTaskColumns;
 
   struct Task {
@@ -91,11 +90,18 @@ class Multiplier {
     int stride() const { return round_up(columns, kStripRows); }
   };
 
-  void for_tasks(int outputs, int columns, const RowBlocks& blocks, const auto& body) const {
-    const int strips = divide_up(outputs, columns);
-    machine_.parallel(blocks.size() * strips, [&](int task, int thread) {
-      const int first = task % strips * columns;
-      body(Task{blocks[task / strips], first, std::min(columns, outputs - first)}, sums_[thread]);
+  // Numbers the tasks so that each goes to the team that owns its slice.
+  void for_tasks(WeightId weight, int columns, const RowBlocks& blocks, const auto& body) const {
+    const Weight& shape = machine_.program.weights[weight];
+    const int teams = machine_.weights.teams();
+    const int per_slice = kTaskColumns / columns;
+    const int per_team = divide_up(WeightStore::slices_per_matrix(shape), teams) * per_slice;
+    machine_.parallel(blocks.size() * per_team * teams, [&](int task, int thread) {
+      const RowBlock& block = blocks[task / teams / per_team];
+      const int nth = task / teams % per_team;
+      const int slice = machine_.weights.owned_slice(weight, block.matrix, task % teams, nth / per_slice);
+      const int first = slice * kTaskColumns + nth % per_slice * columns;
+      if (first < shape.rows) body(Task{block, first, std::min(columns, shape.rows - first)}, sums_[thread]);
     });
   }
 

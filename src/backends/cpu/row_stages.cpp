@@ -11,7 +11,8 @@ Stage make_stage(const op::Embed& op, const Machine& machine, Carver& scratch) {
   const size_t padded = PackedShape::of(machine.program.weights[op.table]).padded_columns();
   const auto unpacked = scratch.take_per_thread<float>(machine.threads, padded);
   return for_each_row(machine, op.out, [&, unpacked, padded](int row, int thread) {
-    unpack_row(machine.matrix(op.table), machine.rows(op.out)[row].token(), {unpacked[thread], padded});
+    const TokenId token = machine.rows(op.out)[row].token();
+    unpack_row(machine.weights.slice(op.table, 0, token), token % WeightStore::kSliceRows, {unpacked[thread], padded});
     std::copy_n(unpacked[thread], op.out.width, machine.at(op.out, row).begin());
   });
 }
@@ -51,7 +52,8 @@ Stage make_stage(const op::AddNorm& op, const Machine& machine, Carver&) {
   return for_each_row(machine, op.out, [&](int row, int) {
     const std::span<float> stream = machine.at(op.stream, row);
     if (op.addend) machine.kernels.blend(stream, 1, machine.at(*op.addend, row).data(), 1);
-    machine.kernels.rms_norm(stream, machine.vector(op.norm.weight), op.norm.epsilon, machine.at(op.out, row).data());
+    machine.kernels.rms_norm(stream, machine.weights.vector(op.norm.weight), op.norm.epsilon,
+                             machine.at(op.out, row).data());
   });
 }
 

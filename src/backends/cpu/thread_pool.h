@@ -2,8 +2,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <span>
 #include <thread>
 #include <vector>
+
+#include "backends/cpu/teams.h"
 
 namespace minke::cpu {
 
@@ -11,10 +14,12 @@ namespace minke::cpu {
 // have, not when every thread has shown up, so a thread that the system has set aside delays nobody.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  // The thread that calls run() counts among the first team's.
+  explicit ThreadPool(std::span<const Team> teams);
   ~ThreadPool();
 
   // Calls body(task, thread) for each task, from this thread (number 0) and the workers. `body` must not throw.
+  // Task t is meant for team t % teams; another team takes it only when it has none of its own left.
   template <class Body>
   void run(int tasks, const Body& body) {
     if (tasks <= 1 || workers_.empty()) {
@@ -27,13 +32,17 @@ class ThreadPool {
   }
 
  private:
-  void run_phase(int tasks);
-  void work(int thread);
-  void serve(int thread);
+  // The phase's number of tasks in the upper half and the team's next in the lower. One word, so that whatever a late
+  // thread claims belongs to the current phase.
+  struct alignas(64) Tickets {
+    std::atomic<uint64_t> word = 0;
+  };
 
-  // The number of tasks in the upper half and the next to claim in the lower. One word, so that whatever a late thread
-  // claims belongs to the current phase.
-  alignas(64) std::atomic<uint64_t> tickets_ = 0;
+  void run_phase(int tasks);
+  void work(int team, int thread);
+  void serve(int team, int thread);
+
+  std::vector<Tickets> tickets_;
   const void* body_ = nullptr;
   void (*call_)(const void*, int, int) = nullptr;
   alignas(64) std::atomic<int> finished_ = 0;

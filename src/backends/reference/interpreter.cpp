@@ -273,12 +273,12 @@ void Interpreter::run(const op::StoreLatent& op, int row) {
 }
 
 void Interpreter::run(const op::LatentAttention& op, int row) {
-  const int plain = program_.weights[op.key_up].columns;
+  const int plain = program_.weights[op.query_down].columns;
   const int rotated = op.rotation.angles.width;
   const int value_width = program_.weights[op.value_up].rows;
   for (int head = 0; head < op.out.width / value_width; ++head) {
     const int first = head * (plain + rotated);
-    Vector query = multiply(op.key_up, head, read(op.query.columns(first, plain), row));
+    Vector query = multiply(op.query_down, head, read(op.query.columns(first, plain), row));
     const Vector turned = rotate(read(op.query.columns(first + plain, rotated), row), op.rotation, row);
     query.insert(query.end(), turned.begin(), turned.end());
     const Vector latent = attend(op.cache, place(op.out, row), 0, query, op.scale);

@@ -47,8 +47,8 @@ TEST_P(BackendTest, ResultsAreBitIdenticalHoweverTheWorkIsCut) {
   for (const bool latent : {false, true}) {
     for (const Layout layout : {Layout::F32, Layout::BF16, Layout::Int8}) {
       const Program program = with_layout(small_model(latent, /*sampling=*/false), layout);
-      const Results expected = run_schedule(*GetParam().make(), program, whole);
-      const Results actual = run_schedule(*GetParam().make(), program, pieces);
+      const Results expected = run_schedule(*GetParam().make_deterministic(), program, whole);
+      const Results actual = run_schedule(*GetParam().make_deterministic(), program, pieces);
       for (int position = 0; position < 600; ++position) {
         if (position >= 261 && position < 460) continue;
         ASSERT_EQ(actual[0][position], expected[0][position]) << layout_name(layout) << " at " << position;
@@ -57,13 +57,17 @@ TEST_P(BackendTest, ResultsAreBitIdenticalHoweverTheWorkIsCut) {
   }
 }
 
-TEST(CpuBackend, ResultsAreBitIdenticalAtAnyThreadCount) {
+TEST(CpuBackend, ResultsAreBitIdenticalAtAnyThreadAndTeamCount) {
   const Schedule schedule = {{{0, 530}, {1, 20}}, {{0, 1}}, {{0, 1}, {1, 1}}};
   for (const bool latent : {false, true}) {
     const Program program = with_layout(small_model(latent, /*sampling=*/false), Layout::Int8);
-    const Results expected = run_schedule(*make_cpu_backend({.threads = 1}), program, schedule);
-    for (const int threads : {2, 3, 16}) {
-      EXPECT_TRUE(run_schedule(*make_cpu_backend({.threads = threads}), program, schedule) == expected) << threads;
+    const auto run = [&](int threads, int teams) {
+      return run_schedule(*make_cpu_backend({.threads = threads, .teams = teams, .deterministic = true}), program,
+                          schedule);
+    };
+    const Results expected = run(1, 1);
+    for (const auto& [threads, teams] : {std::pair{2, 1}, {3, 1}, {16, 1}, {2, 2}, {3, 2}, {16, 5}}) {
+      EXPECT_TRUE(run(threads, teams) == expected) << threads << " threads in " << teams << " teams";
     }
   }
 }

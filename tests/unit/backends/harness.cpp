@@ -33,7 +33,10 @@ std::vector<Subject> subjects() {
   for (const std::string_view isa : usable_cpu_isas()) {
     std::string name = "cpu_" + std::string(isa);
     std::ranges::replace(name, '-', '_');
-    all.push_back({name, [isa] { return make_cpu_backend({.threads = 3, .isa = std::string(isa)}); }});
+    const auto make = [isa](bool deterministic) {
+      return make_cpu_backend({.threads = 3, .isa = std::string(isa), .teams = 2, .deterministic = deterministic});
+    };
+    all.push_back({name, std::bind_front(make, false), std::bind_front(make, true)});
   }
   return all;
 }

@@ -16,6 +16,7 @@ namespace minke::testing {
 struct Subject {
   std::string name;
   std::function<std::unique_ptr<Backend>()> make;
+  std::function<std::unique_ptr<Backend>()> make_deterministic;
 };
 
 // Every backend and instruction set that can run here, apart from the reference.

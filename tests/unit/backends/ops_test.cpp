@@ -136,7 +136,10 @@ TEST_P(BackendTest, LatentAttention) {
     const CacheId cache = b.store_latent(in.columns(0, 67 + 6), {{"norm"}, 1e-6F}, rotation);
     return b.latent_attention(in.columns(73, 3 * (9 + 6)), cache, {{"up"}, 3, 9, 13, rotation, 0.4F});
   };
-  expect_matches_reference(GetParam(), 73 + 45, kPositions, body, {Layout::F32, Layout::F16, Layout::BF16});
+  const Subject absorbed{.make = GetParam().make_deterministic};
+  expect_matches_reference(absorbed, 73 + 45, kPositions, body, {Layout::F32, Layout::F16, Layout::BF16});
+  // Long chunks are expanded, which rounds keys and values that the reference never forms. Only float32 compares.
+  expect_matches_reference(GetParam(), 73 + 45, kPositions, body, {Layout::F32});
 }
 
 }  // namespace

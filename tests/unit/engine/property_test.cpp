@@ -148,8 +148,8 @@ TEST(RandomTraffic, RepliesEqualSoloRunsOnAFakeModel) {
 void check_cpu_model(std::string_view config, const Precision& precision) {
   Model model = build_model(Config::parse(config, "config.json"));
   choose_layouts(model.program, precision, nullptr);
-  const auto executor =
-      make_cpu_backend({.threads = 1})->bind(model.program, kLargest, *dummy_weights(), [](uint64_t, uint64_t) {});
+  const auto executor = make_cpu_backend({.threads = 1, .deterministic = true})
+                            ->bind(model.program, kLargest, *dummy_weights(), [](uint64_t, uint64_t) {});
   check_traffic(*executor, 4, false);
 }
 

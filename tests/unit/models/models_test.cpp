@@ -27,7 +27,9 @@ Model deepseek_v3(std::string_view changes = "") {
 TEST(Models, DeepSeekV3HasItsPublishedSizeAndScale) {
   const Program program = deepseek_v3().program;
   int64_t parameters = 0;
-  for (const Weight& weight : program.weights) parameters += std::ssize(weight.matrices) * weight.rows * weight.columns;
+  for (const Weight& weight : program.weights) {
+    if (!weight.transposed) parameters += std::ssize(weight.matrices) * weight.rows * weight.columns;
+  }
   EXPECT_EQ(parameters, 671'026'419'200);
 
   const auto attends = [](const Op& op) { return std::holds_alternative<op::LatentAttention>(op); };
