@@ -49,6 +49,9 @@ Launch::Launch(const Settings& settings, const HostFacts& host, Weightless weigh
     if (wants_weights()) attempt(findings_.problems, "weights", [&] { read_weight_headers(); });
     if (!settings_.skip_tokenizer_init) attempt(findings_.problems, "tokenizer", [&] { read_text(); });
   }
+  std::vector<TokenId>& ends = described_.end_tokens;
+  std::ranges::sort(ends);
+  ends.erase(std::ranges::unique(ends).begin(), ends.end());
   replan();
 
   // This asks the hub about every shard, which is not worth the wait if the model is refused anyway.
@@ -78,11 +81,7 @@ ServedModel Launch::served_model(Engine& engine) const {
   served.pool_tokens = deployment.limits.pages * kPageTokens;
   served.max_running_requests = deployment.limits.sequences;
   served.architectures = {deployment.model.architecture};
-
-  std::vector<TokenId>& ends = served.end_tokens;
-  std::erase_if(ends, [&](TokenId token) { return token >= served.vocabulary; });
-  std::ranges::sort(ends);
-  ends.erase(std::ranges::unique(ends).begin(), ends.end());
+  std::erase_if(served.end_tokens, [&](TokenId token) { return token >= served.vocabulary; });
   return served;
 }
 
@@ -117,9 +116,7 @@ void Launch::read_text() {
   text_ = load_model_text(folder, settings_.chat_template);
   tokenizer_bytes_ = estimate_text_bytes(static_cast<int64_t>(std::filesystem::file_size(file)));
   if (text_->eos_token) described_.end_tokens.push_back(*text_->eos_token);
-  if (const std::string& problem = text_->chat_template.problem(); !problem.empty()) {
-    findings_.notes.push_back("Chat requests will be refused. " + problem);
-  }
+  findings_.notes.insert(findings_.notes.end(), text_->notes.begin(), text_->notes.end());
 }
 
 void Launch::read_weight_headers() {
@@ -130,6 +127,15 @@ void Launch::replan() {
   plan_ = config_ ? make_plan({settings_, *config_, tensors_.get(), host_, tokenizer_bytes_}) : Plan();
   plan_.notes.insert(plan_.notes.end(), findings_.notes.begin(), findings_.notes.end());
   plan_.problems.insert(plan_.problems.end(), findings_.problems.begin(), findings_.problems.end());
+  if (plan_.deployment) note_unreachable_end_tokens(plan_.deployment->model.program.vocabulary);
+}
+
+void Launch::note_unreachable_end_tokens(int vocabulary) {
+  for (const TokenId token : described_.end_tokens) {
+    if (token < vocabulary) continue;
+    plan_.notes.push_back(
+        fmt::format("The end token {} is not among the model's {} tokens, so it ends no reply.", token, vocabulary));
+  }
 }
 
 }  // namespace minke

@@ -39,6 +39,7 @@ class Launch {
   void read_text();
   void read_weight_headers();
   void replan();
+  void note_unreachable_end_tokens(int vocabulary);
 
   const Settings& settings_;
   HostFacts host_;

@@ -98,14 +98,26 @@ ModelText load_model_text(const fs::path& folder, const fs::path& template_file)
 
   TokenizerSpec spec = read_tokenizer_json(folder / "tokenizer.json", config);
   // DeepSeek asks for BOS only in the config, and its models are trained to expect it.
-  if (spec.prefix.empty() && config.value("add_bos_token", Json()) == true) {
+  const Json add_bos = config.value("add_bos_token", Json());
+  if (!add_bos.is_null() && !add_bos.is_boolean()) {
+    throw InputError("add_bos_token in tokenizer_config.json must be true or false, not {:.80}.", dump_json(add_bos));
+  }
+  if (spec.prefix.empty() && add_bos == true) {
     const std::string bos = special_token("bos_token");
     for (const AddedToken& token : spec.added_tokens) {
       if (token.text == bos) spec.prefix = {token.id};
     }
   }
   const Tokenizer tokenizer(std::move(spec));
-  return {tokenizer, chat_template, tokenizer.find(special_token("eos_token"))};
+  std::vector<std::string> notes;
+  for (const char* name : {"bos_token", "eos_token"}) {
+    if (const std::string text = special_token(name); !text.empty() && !tokenizer.find(text)) {
+      notes.push_back(
+          fmt::format("The {} '{:.80}' is not a token of tokenizer.json, so it is plain text.", name, text));
+    }
+  }
+  if (!chat_template.problem().empty()) notes.push_back("Chat requests will be refused. " + chat_template.problem());
+  return {tokenizer, chat_template, tokenizer.find(special_token("eos_token")), std::move(notes)};
 }
 
 }  // namespace minke

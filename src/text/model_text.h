@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "base/token.h"
 #include "text/chat_template.h"
@@ -15,6 +17,7 @@ struct ModelText {
   Tokenizer tokenizer;
   ChatTemplate chat_template;
   std::optional<TokenId> eos_token;  // the tokenizer's; the model's own configs may name more
+  std::vector<std::string> notes;    // what looks wrong, but leaves the model usable
 };
 
 // Reads tokenizer.json and, where present, tokenizer_config.json, special_tokens_map.json, chat_template.jinja and

@@ -109,6 +109,20 @@ def test_the_tokenizer_may_be_elsewhere_or_absent(tiny_llama, tmp_path):
         assert server.generate(input_ids=ids, sampling_params=greedy)["output_ids"] == expected
 
 
+def test_mistyped_special_tokens_are_named(tiny_llama, tmp_path):
+    assert plan(tiny_llama)["notes"] == []
+    folder = shutil.copytree(tiny_llama, tmp_path / "model")
+    (folder / "generation_config.json").write_text('{"eos_token_id": [2, 99999]}')
+    (folder / "tokenizer_config.json").write_text('{"bos_token": "<|begin|> ", "eos_token": "<|IM_END|>"}')
+    bos, eos, end = plan(folder)["notes"]
+    assert "bos_token '<|begin|> ' is not a token" in bos
+    assert "eos_token '<|IM_END|>' is not a token" in eos
+    assert "end token 99999" in end
+
+    (folder / "tokenizer_config.json").write_text('{"add_bos_token": "true"}')
+    assert "add_bos_token in tokenizer_config.json must be true or false" in refusal(folder)
+
+
 def test_one_allowed_cpu_gives_one_thread(tiny_llama):
     cpu = min(os.sched_getaffinity(0))
     assert "1 thread" in plan(tiny_llama, preexec_fn=lambda: os.sched_setaffinity(0, {cpu}))["backend"]
