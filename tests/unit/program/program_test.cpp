@@ -26,7 +26,8 @@ Program attention_layers(int layers) {
     b.add(b.attention(x.columns(0, 4), x.columns(4, 2), x.columns(6, 2), {2, rotation}));
   }
   b.allow_spare_tensors("draft.");
-  return std::move(b).sample(b.norm(stream, {{"norm"}}), Module{"head"});
+  const Value hidden = b.norm(stream, {{"norm"}});
+  return std::move(b).sample(hidden, Module{"head"});
 }
 
 TEST(Builder, OnlyOutputRowsGoPastTheLastCacheWrite) {
