@@ -44,10 +44,10 @@ def crowded(flags):
         flush(server)
 
 
-@pytest.mark.parametrize("threads", [2, 3])
-def test_company_and_thread_count_change_nothing(flags, solo, threads):
+@pytest.mark.parametrize(("threads", "pools"), [(2, 1), (3, 2)])
+def test_company_and_thread_count_change_nothing(flags, solo, threads, pools):
     expected = [solo(GREEDY), solo(SEEDED)]
-    with Server(*flags, "--kt-cpuinfer", threads) as server:
+    with Server(*flags, "--kt-cpuinfer", threads, "--kt-threadpool-count", pools) as server:
         for count in (0, 1, 3, 15):
             others = [generation(random_ids(1 + 23 * i % 90, seed=10 + i), 3 + i, temperature=1) for i in range(count)]
             flush(server)

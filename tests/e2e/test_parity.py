@@ -85,6 +85,23 @@ def test_older_config_spelling_gives_the_same_numbers(checkpoint, tmp_path, arch
     assert served_trace(edited_copy(folder, tmp_path, respell)).logprobs.equal(served_trace(folder).logprobs)
 
 
+@pytest.mark.parametrize("backend", ["cpu", "cpu-int8"])
+def test_outlier_channels_match_transformers(checkpoint, tmp_path, backend):
+    """Two channels of each norm grow a hundredfold and their readers shrink to match, as in trained models."""
+    source = checkpoint("deepseek_v3")
+    shutil.copytree(source, tmp_path, dirs_exist_ok=True)
+    tensors = load_file(source / "model.safetensors")
+    readers = ("q_a_proj", "q_b_proj", "kv_a_proj", "kv_b_proj", "gate_proj", "up_proj", "gate.weight", "lm_head")
+    for name, tensor in tensors.items():
+        if "norm" in name:
+            tensor[[3, 40]] *= 100
+        elif any(reader in name for reader in readers):
+            tensor[:, [3, 40]] /= 100
+    save_file(tensors, tmp_path / "model.safetensors")
+    flags, arithmetic = BACKENDS[backend]
+    assert faults(served_trace(tmp_path, *flags), tmp_path, arithmetic) == []
+
+
 def wrong_rope_pairing(source, folder):
     edited_copy(source, folder, lambda config: config.update(rope_interleave=False))
 

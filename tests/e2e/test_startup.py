@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import time
 
 import psutil
 import pytest
@@ -126,6 +127,16 @@ def test_mistyped_special_tokens_are_named(tiny_llama, tmp_path):
 def test_one_allowed_cpu_gives_one_thread(tiny_llama):
     cpu = min(os.sched_getaffinity(0))
     assert "1 thread" in plan(tiny_llama, preexec_fn=lambda: os.sched_setaffinity(0, {cpu}))["backend"]
+
+
+def test_an_idle_server_lets_its_threads_sleep(tiny_llama):
+    with Server(tiny_llama, "--kt-cpuinfer", 4) as server:
+        server.generate(input_ids=list(range(100)))
+        process = psutil.Process(server.process.pid)
+        time.sleep(0.3)
+        before = sum(process.cpu_times()[:2])
+        time.sleep(1)
+        assert sum(process.cpu_times()[:2]) - before < 0.05
 
 
 def stop_while_streaming(model, tokens, signals, *flags):

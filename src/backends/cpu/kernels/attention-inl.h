@@ -50,7 +50,8 @@ void score_keys(const Segment& segment, int keys) {
     Tile tile{.operands = segment.queries.data(),
               .depth = shape.key_stride,
               .sums = segment.scores + first,
-              .sums_stride = kSegmentTokens};
+              .sums_stride = kSegmentTokens,
+              .ahead_step = kPanelRows * sizeof(uint32_t)};
     for (int p = 0; p * kPageTokens < kTileColumns; ++p) {
       const std::byte* panel = page_of(first + p * kPageTokens);
       if (shape.latent) {
@@ -60,11 +61,9 @@ void score_keys(const Segment& segment, int keys) {
       }
       tile.panels[p] = panel + first % kPageTokens * sizeof(uint32_t);
     }
-    if (!shape.latent) {
-      // Keys are followed by their values, which are needed next.
-      tile.ahead = static_cast<ptrdiff_t>(shape.key_bytes());
-      tile.ahead_step = kPanelRows * sizeof(uint32_t);
-    }
+    // Prefetches what is needed next: the values behind these keys, or the latents that follow.
+    const std::byte* next = shape.latent ? page_of(first + kTileColumns) : tile.panels[0] + shape.key_bytes();
+    tile.ahead = next - tile.panels[0];
     run_tiles<L>(tile, rows);
   }
 }
