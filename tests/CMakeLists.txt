@@ -25,6 +25,8 @@ minke_unit_test(program minke_program)
 minke_unit_test(models minke_models)
 minke_unit_test(http minke_http)
 minke_unit_test(backends minke_backends_reference minke_backends_cpu)
+# The exception: this file does the arithmetic of whole models.
+set_source_files_properties(unit/backends/amx_model.cpp PROPERTIES COMPILE_OPTIONS -O2)
 minke_unit_test(plan minke_plan)
 minke_unit_test(engine minke_engine minke_models minke_backends_cpu)
 minke_unit_test(api minke_api)

@@ -29,7 +29,8 @@ std::vector<Flag> engine_flags() {
     {"--device", &Settings::device, "DEVICE", "What runs the model; reference is slow, plain code for checking results",
      "auto cpu reference"},
     {"--cpu-isa", &Settings::cpu_isa, "ISA",
-     "The instruction set of the CPU kernels, such as avx2 or avx512-vnni; auto takes the best"},
+     "The CPU kernels: amx, avx512-vnni, avx512, avx-vnni, avx2 or portable; auto takes the first that passes a "
+"self-test"},
     {.names = "--kt-cpuinfer", .member = &Settings::kt_cpuinfer, .value = "N",
      .help = "Compute threads; by default one per physical core that affinity and CPU quota allow", .most = 1024},
     {.names = "--kt-threadpool-count", .member = &Settings::kt_threadpool_count, .value = "N",

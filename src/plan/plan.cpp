@@ -7,6 +7,7 @@
 #include "backends/cpu/backend.h"
 #include "backends/reference/backend.h"
 #include "base/bytes.h"
+#include "plan/self_test.h"
 #include "program/precision.h"
 
 namespace minke {
@@ -39,6 +40,7 @@ class Planner {
     if (!has_backend || !has_context) return std::move(plan_);
 
     choose_layouts(model_.program, precision_, input_.tensors);
+    if (!attempt(plan_.problems, "device", [&] { test_kernels(); })) return std::move(plan_);
     note_ignored_dtype();
     Sizing sizing = sizer(model_.program).choose(settings_, model_.context);
     if (sizing.fits) {
@@ -70,11 +72,39 @@ class Planner {
       note("--kt-cpuinfer {} is more than the physical cores that this process may use ({}), which can slow it down.",
            threads_, cores);
     }
-    backend_ = make_cpu_backend({.threads = threads_,
-                                 .isa = settings_.cpu_isa,
-                                 .teams = settings_.kt_threadpool_count.value_or(0),
-                                 .nodes = input_.host.nodes,
-                                 .deterministic = settings_.enable_deterministic_inference});
+    backend_ = cpu_backend(settings_.cpu_isa);
+  }
+
+  std::unique_ptr<Backend> cpu_backend(std::string_view isa) const {
+    return make_cpu_backend({.threads = threads_,
+                             .isa = std::string(isa),
+                             .teams = settings_.kt_threadpool_count.value_or(0),
+                             .nodes = input_.host.nodes,
+                             .deterministic = settings_.enable_deterministic_inference,
+                             .sets = input_.cpu_kernels});
+  }
+
+  // Settles on the best of the allowed kernels that computes this model's layouts correctly.
+  void test_kernels() {
+    if (settings_.device == "reference") return;
+    const bool automatic = settings_.cpu_isa == "auto";
+    std::vector<std::string_view> failed;
+    for (const std::string_view isa : usable_cpu_isas(input_.cpu_kernels)) {
+      if (!automatic && isa != settings_.cpu_isa) continue;
+      const auto one_thread = make_cpu_backend({.isa = std::string(isa), .sets = input_.cpu_kernels});
+      if (!passes_self_test(*one_thread, model_.program)) {
+        failed.push_back(isa);
+        continue;
+      }
+      if (!failed.empty()) {
+        note("The {} kernels gave wrong results in their self-test, so the slower {} kernels run.",
+             fmt::join(failed, " and "), isa);
+      }
+      backend_ = cpu_backend(isa);
+      return;
+    }
+    throw InputError("The {} kernels gave wrong results in their self-test.", fmt::join(failed, " and "))
+        .with_fix("{}", automatic ? "try another machine, or another build of minke." : "leave out --cpu-isa.");
   }
 
   void describe_model() {

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "backends/cpu/kernels/kernels.h"
 #include "base/host.h"
 #include "checkpoint/config.h"
 #include "checkpoint/tensor.h"
@@ -22,6 +24,7 @@ struct PlanInput {
   const TensorFiles* tensors = nullptr;  // without them, the config says what type the weights have
   HostFacts host;
   uint64_t tokenizer_bytes = 0;
+  std::span<const cpu::Isa> cpu_kernels = cpu::instruction_sets();
 };
 
 // What `serve` binds, and how large it is.

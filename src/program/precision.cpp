@@ -61,6 +61,9 @@ void choose_layouts(Program& program, const Precision& precision, const TensorFi
     if (dtype == DType::F32) dtype = precision.dtype.value_or(dtype);
     if (weight.kind == WeightKind::Attention) float32_model = dtype == DType::F32;
     weight.layout = precision.int8 && worth_quantising(weight.kind) ? Layout::Int8 : float_layout(dtype);
+    // A router's rounding could change which experts are chosen.
+    weight.bf16_activations =
+        weight.layout == Layout::BF16 && weight.kind != WeightKind::Router && precision.dtype != DType::F32;
   }
   const bool float32_cache = (float32_model || precision.dtype == DType::F32) && !precision.bf16_cache;
   program.cache_layout = float32_cache ? Layout::F32 : Layout::BF16;

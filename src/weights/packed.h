@@ -27,6 +27,11 @@ constexpr int element_bytes(Layout layout) { return layout == Layout::F32 ? 4 : 
 // How many consecutive inputs of one output lie together.
 constexpr int lane_inputs(Layout layout) { return layout == Layout::Int8 ? 4 : layout == Layout::BF16 ? 2 : 1; }
 
+// Inputs are padded to a multiple of this: a rotated block, or the 16 lines that an AMX tile reads.
+constexpr int padded_inputs(Layout layout) {
+  return layout == Layout::Int8 ? int8::kRotatedBlock : layout == Layout::BF16 ? 16 * lane_inputs(layout) : 1;
+}
+
 // Counted in elements from the start of the panel.
 constexpr size_t panel_index(Layout layout, int row, size_t input) {
   const size_t together = lane_inputs(layout);
@@ -55,9 +60,7 @@ struct PackedShape {
   static PackedShape of(const Weight& weight) { return {weight.layout, weight.rows, weight.columns}; }
 
   int padded_rows() const { return round_up(rows, kStripRows); }
-  int padded_columns() const {
-    return round_up(columns, layout == Layout::Int8 ? int8::kRotatedBlock : lane_inputs(layout));
-  }
+  int padded_columns() const { return round_up(columns, padded_inputs(layout)); }
   size_t panel_bytes() const { return size_t{kPanelRows} * padded_columns() * element_bytes(layout); }
   size_t scales_offset() const { return padded_rows() / kPanelRows * panel_bytes(); }
   size_t bytes() const { return scales_offset() + (layout == Layout::Int8 ? padded_rows() * sizeof(float) : 0); }

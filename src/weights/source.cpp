@@ -51,6 +51,15 @@ class DummyWeights final : public WeightSource {
   }
 };
 
+class UnitWeights final : public WeightSource {
+  void read_tensor(WeightKind kind, const WeightPart& part, uint64_t first, std::span<float> out) const override {
+    const uint64_t seed = std::hash<std::string>{}(part.tensor);
+    const float scale = is_vector(kind) ? 0.3F : 1 / std::sqrt(static_cast<float>(part.shape.back()));
+    const float mean = kind == WeightKind::Norm ? 1 : 0;
+    for (float& value : out) value = mean + scale * unit_random(seed, first++);
+  }
+};
+
 }  // namespace
 
 void WeightSource::read(const Weight& weight, int matrix, int first_row, std::span<float> out) const {
@@ -78,5 +87,14 @@ std::unique_ptr<WeightSource> checkpoint_weights(const TensorFiles& files) {
 }
 
 std::unique_ptr<WeightSource> dummy_weights() { return std::make_unique<DummyWeights>(); }
+
+float unit_random(uint64_t seed, uint64_t index) {
+  return static_cast<float>((random_fraction(seed, index) - 0.5) * std::sqrt(12));
+}
+
+const WeightSource& unit_weights() {
+  static const UnitWeights weights;
+  return weights;
+}
 
 }  // namespace minke

@@ -27,4 +27,10 @@ std::unique_ptr<WeightSource> checkpoint_weights(const TensorFiles& files);
 // For --load-format dummy: the same random numbers on every run, scaled so that tokens spread over the experts.
 std::unique_ptr<WeightSource> dummy_weights();
 
+// Uniform, with a mean of 0 and a deviation of 1.
+float unit_random(uint64_t seed, uint64_t index);
+
+// For comparing backends: random numbers that keep activations near unit size, so that every op shows in the result.
+const WeightSource& unit_weights();
+
 }  // namespace minke

@@ -48,6 +48,8 @@ struct Weight {
   std::vector<std::vector<WeightPart>> matrices;
   // Each matrix is instead the transpose of its only part.
   bool transposed = false;
+  // A backend may round what it multiplies by this BF16 weight to bfloat16 too.
+  bool bf16_activations = false;
 };
 
 }  // namespace minke

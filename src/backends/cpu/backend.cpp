@@ -127,21 +127,21 @@ class CpuBackend final : public Backend {
 }  // namespace
 }  // namespace cpu
 
-std::vector<std::string_view> usable_cpu_isas() {
+std::vector<std::string_view> usable_cpu_isas(std::span<const cpu::Isa> sets) {
   std::vector<std::string_view> names;
-  for (const cpu::Isa& isa : cpu::instruction_sets()) {
+  for (const cpu::Isa& isa : sets) {
     if (isa.kernels != nullptr) names.push_back(isa.name);
   }
   return names;
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
-  for (const cpu::Isa& isa : cpu::instruction_sets()) {
+  for (const cpu::Isa& isa : options.sets) {
     if (isa.kernels == nullptr || (options.isa != "auto" && options.isa != isa.name)) continue;
     return std::make_unique<cpu::CpuBackend>(isa, options);
   }
   throw InputError("This CPU cannot run the {} kernels.", options.isa)
-      .with_fix("leave out --cpu-isa, or choose from {}.", fmt::join(usable_cpu_isas(), ", "));
+      .with_fix("leave out --cpu-isa, or choose from {}.", fmt::join(usable_cpu_isas(options.sets), ", "));
 }
 
 }  // namespace minke

@@ -17,7 +17,8 @@ ExpandedAttention::ExpandedAttention(const op::LatentAttention& op, const Machin
       value_width_(op.out.width / heads_),
       shape_(Machine::page_shape(machine.program, {.heads = 1, .key_width = key_width_, .value_width = value_width_})),
       latent_stride_(machine.page_shape(op.cache).key_stride),
-      latents_(scratch.take_per_thread<float>(machine.threads, kExpandedTogether * latent_stride_)),
+      latents_(scratch.take_per_thread<float>(machine.threads, latent_stride_)),
+      operands_(machine, scratch, op.value_up, size_t{kExpandedTogether} * machine.threads),
       sums_(scratch.take_per_thread<float>(machine.threads, kExpandedTogether * WeightStore::kSliceRows)),
       pages_(scratch.take_per_thread<std::byte>(machine.threads, kSegmentTokens / kPageTokens * shape_.bytes())),
       queries_(scratch.take_per_thread<float>(machine.threads, kTileQueries * shape_.key_stride)),
@@ -66,10 +67,11 @@ void ExpandedAttention::expand(const Task& task, int first_key, int count) const
   };
   std::array<const std::byte*, kExpandedTogether> operands;
   for (int i = 0; i < count; ++i) {
-    const std::span<float> latent(latents_[task.thread] + i * latent_stride_, latent_stride_);
+    const std::span<float> latent(latents_[task.thread], latent_stride_);
     Slot(machine_, op_.cache, *task.rows.front().run, first_key + i, 0).read_value(latent);
     slot(i).write_key(latent.subspan(cache_.value_width, op_.rotation.angles.width), plain_width_);
-    operands[i] = reinterpret_cast<const std::byte*>(latent.data());
+    operands_.set(task.thread * kExpandedTogether + i, latent.first(cache_.value_width));
+    operands[i] = operands_[task.thread * kExpandedTogether + i];
   }
 
   const auto project = [&](WeightId weight, int width, auto write) {
@@ -77,7 +79,7 @@ void ExpandedAttention::expand(const Task& task, int first_key, int count) const
       const PackedMatrix slice = machine_.weights.slice(weight, task.head, first);
       const int stride = slice.shape.padded_rows();
       float* sums = sums_[task.thread];
-      machine_.kernels.multiply(
+      operands_.kernel().multiply(
           {.weights = slice, .columns = stride, .operands = std::span(operands).first(count), .sums = sums});
       for (int i = 0; i < count; ++i) (slot(i).*write)(std::span(sums + i * stride, slice.shape.rows), first);
     }

@@ -41,6 +41,7 @@ class ExpandedAttention {
   PageShape shape_;
   size_t latent_stride_;
   PerThread<float> latents_;
+  Operands operands_;  // kExpandedTogether latents per thread, for both projections
   PerThread<float> sums_;
   PerThread<std::byte> pages_;
   PerThread<float> queries_;

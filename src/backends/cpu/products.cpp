@@ -6,7 +6,7 @@ namespace minke::cpu {
 
 Operands::Operands(const Machine& machine, Carver& scratch, WeightId weight, size_t rows)
     : machine_(machine),
-      int8_(machine.program.weights[weight].layout == Layout::Int8),
+      kernel_(machine.kernels.product_for(machine.program.weights[weight])),
       // An odd number of cache lines keeps the rows of a tile in different cache sets.
       stride_(
           (divide_up(offset(round_up(machine.program.weights[weight].columns, int8::kActivationGroup)), kCacheLine) |
@@ -14,16 +14,10 @@ Operands::Operands(const Machine& machine, Carver& scratch, WeightId weight, siz
           kCacheLine),
       data_(scratch.take<std::byte>(rows * stride_)) {}
 
-size_t Operands::offset(int column) const {
-  return int8_ ? column / int8::kActivationGroup * machine_.kernels.int8_group_bytes : column * sizeof(float);
-}
+size_t Operands::offset(int column) const { return column / int8::kActivationGroup * kernel_.group_bytes; }
 
 void Operands::set(int row, std::span<const float> values, int first_column) const {
-  std::byte* operand = data_ + row * stride_ + offset(first_column);
-  if (int8_) return machine_.kernels.prepare_int8(values, operand);
-  float* end = std::ranges::copy(values, reinterpret_cast<float*>(operand)).out;
-  // BF16 weights come in pairs.
-  if (values.size() % 2 != 0) *end = 0;
+  kernel_.prepare(values, data_ + row * stride_ + offset(first_column));
 }
 
 void Operands::set_all(const Value& in, int first_row, int count) const {
@@ -44,11 +38,11 @@ void Multiplier::multiply(WeightId weight, const Task& task, const Operands& ope
   std::array<const std::byte*, RowBlock::kMostRows> rows;
   const auto [matrix, first, count] = task.block;
   for (int i = 0; i < count; ++i) rows[i] = operands[sources != nullptr ? sources[first + i] : first + i];
-  machine_.kernels.multiply({.weights = machine_.weights.slice(weight, matrix, task.first_column),
-                             .first_column = task.first_column % kTaskColumns,
-                             .columns = task.stride(),
-                             .operands = std::span(rows).first(count),
-                             .sums = sums});
+  operands.kernel().multiply({.weights = machine_.weights.slice(weight, matrix, task.first_column),
+                              .first_column = task.first_column % kTaskColumns,
+                              .columns = task.stride(),
+                              .operands = std::span(rows).first(count),
+                              .sums = sums});
 }
 
 void Multiplier::gated(const op::GatedWeights& weights, const RowBlocks& blocks, const Operands& operands,

@@ -18,12 +18,13 @@ class Operands {
   void set_all(const Value& in, int first_row, int count) const;
 
   const std::byte* operator[](int row) const { return data_ + row * stride_; }
+  const ProductKernel& kernel() const { return kernel_; }
 
  private:
   size_t offset(int column) const;
 
   const Machine& machine_;
-  bool int8_;
+  const ProductKernel& kernel_;
   size_t stride_;
   std::byte* data_;
 };

@@ -156,6 +156,7 @@ Vector Interpreter::multiply(WeightId weight, int matrix, Vector x) const {
   const Weight& shape = program_.weights[weight];
   x.resize(held_columns(shape));
   if (shape.layout == Layout::Int8) round_to_int8(x, int8::kActivationGroup, int8::to_activation_codes);
+  if (shape.bf16_activations) round_to(Layout::BF16, x);
   Vector y(shape.rows);
   for (size_t row = 0; row < y.size(); ++row) {
     y[row] = static_cast<float>(dot(x, &weights_[weight][(matrix * y.size() + row) * x.size()]));

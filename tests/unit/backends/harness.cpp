@@ -1,49 +1,34 @@
 #include "backends/harness.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <random>
 
+#include "backends/amx_model.h"
 #include "backends/cpu/backend.h"
-#include "base/random.h"
 #include "program/precision.h"
 #include "weights/source.h"
 
 namespace minke::testing {
-namespace {
-
-float unit_random(uint64_t seed, uint64_t index) {
-  return static_cast<float>((random_fraction(seed, index) - 0.5) * std::sqrt(12));
-}
-
-class UnitWeights final : public WeightSource {
-  void read_tensor(WeightKind kind, const WeightPart& part, uint64_t first, std::span<float> out) const override {
-    const uint64_t seed = std::hash<std::string>{}(part.tensor);
-    const float scale = is_vector(kind) ? 0.3F : 1 / std::sqrt(static_cast<float>(part.shape.back()));
-    const float mean = kind == WeightKind::Norm ? 1 : 0;
-    for (float& value : out) value = mean + scale * unit_random(seed, first++);
-  }
-};
-
-}  // namespace
 
 std::vector<Subject> subjects() {
+  static const std::vector<cpu::Isa> sets = [] {
+    std::vector<cpu::Isa> real(cpu::instruction_sets().begin(), cpu::instruction_sets().end());
+    real.push_back({"amx-model", &amx_model_kernels()});
+    return real;
+  }();
   std::vector<Subject> all;
-  for (const std::string_view isa : usable_cpu_isas()) {
-    std::string name = "cpu_" + std::string(isa);
+  for (const cpu::Isa& isa : sets) {
+    if (isa.kernels == nullptr) continue;
+    std::string name = "cpu_" + std::string(isa.name);
     std::ranges::replace(name, '-', '_');
     const auto make = [isa](bool deterministic) {
-      return make_cpu_backend({.threads = 3, .isa = std::string(isa), .teams = 2, .deterministic = deterministic});
+      return make_cpu_backend(
+          {.threads = 3, .isa = std::string(isa.name), .teams = 2, .deterministic = deterministic, .sets = sets});
     };
-    all.push_back({name, std::bind_front(make, false), std::bind_front(make, true)});
+    all.push_back({name, std::bind_front(make, false), std::bind_front(make, true), isa.kernels->bf16.has_value()});
   }
   return all;
-}
-
-const WeightSource& unit_weights() {
-  static const UnitWeights weights;
-  return weights;
 }
 
 std::vector<float> random_floats(size_t count, uint64_t seed) {
@@ -55,6 +40,11 @@ std::vector<float> random_floats(size_t count, uint64_t seed) {
 Program with_layout(Program program, Layout layout) {
   const DType stored = layout == Layout::F32 ? DType::F32 : layout == Layout::F16 ? DType::F16 : DType::BF16;
   choose_layouts(program, {.assumed = stored, .int8 = layout == Layout::Int8}, nullptr);
+  return program;
+}
+
+Program Subject::as_computed(Program program) const {
+  for (Weight& weight : program.weights) weight.bf16_activations &= rounds_activations;
   return program;
 }
 

@@ -9,6 +9,7 @@
 
 #include "program/backend.h"
 #include "program/builder.h"
+#include "weights/source.h"
 
 namespace minke::testing {
 
@@ -17,13 +18,14 @@ struct Subject {
   std::string name;
   std::function<std::unique_ptr<Backend>()> make;
   std::function<std::unique_ptr<Backend>()> make_deterministic;
+  bool rounds_activations = false;  // to bfloat16, where a weight allows it
+
+  // The reference takes every rounding that a program allows. This leaves only those that the subject takes.
+  Program as_computed(Program program) const;
 };
 
 // Every backend and instruction set that can run here, apart from the reference.
 std::vector<Subject> subjects();
-
-// Random weights that keep activations near unit size.
-const WeightSource& unit_weights();
 
 std::vector<float> random_floats(size_t count, uint64_t seed);
 

@@ -41,7 +41,7 @@ void expect_matches_reference(const Subject& subject, int width, const Schedule&
     const Value out = body(b, b.read_hidden(width));
     Program program = with_layout(std::move(b).write_hidden(out), layout);
     program.cache_layout = layout == Layout::F32 ? Layout::F32 : Layout::BF16;
-    const Results expected = run_schedule(*make_reference_backend(), program, schedule);
+    const Results expected = run_schedule(*make_reference_backend(), subject.as_computed(program), schedule);
     const Results actual = run_schedule(*subject.make(), program, schedule);
 
     std::vector<double> errors;
@@ -136,7 +136,8 @@ TEST_P(BackendTest, LatentAttention) {
     const CacheId cache = b.store_latent(in.columns(0, 67 + 6), {{"norm"}, 1e-6F}, rotation);
     return b.latent_attention(in.columns(73, 3 * (9 + 6)), cache, {{"up"}, 3, 9, 13, rotation, 0.4F});
   };
-  const Subject absorbed{.make = GetParam().make_deterministic};
+  Subject absorbed = GetParam();
+  absorbed.make = absorbed.make_deterministic;
   expect_matches_reference(absorbed, 73 + 45, kPositions, body, {Layout::F32, Layout::F16, Layout::BF16});
   // Long chunks are expanded, which rounds keys and values that the reference never forms. Only float32 compares.
   expect_matches_reference(GetParam(), 73 + 45, kPositions, body, {Layout::F32});

@@ -19,10 +19,10 @@ struct Sampled {
   std::vector<TokenLogprob> lists = std::vector<TokenLogprob>(kRows * 7);
 };
 
-Sampled run_head(const Backend& backend, Layout layout, const Output& wanted) {
+Sampled run_head(const Backend& backend, const Subject& subject, Layout layout, const Output& wanted) {
   Builder b;
   const Value hidden = b.norm(b.embed({"table"}, kVocabulary, 37), {{"norm"}, 1e-6F});
-  const Program program = with_layout(std::move(b).sample(hidden, {}), layout);
+  const Program program = subject.as_computed(with_layout(std::move(b).sample(hidden, {}), layout));
   const auto executor = backend.bind(program, {kRows, 1, kRows, 10}, unit_weights(), {});
 
   std::vector<TokenId> tokens(kRows);
@@ -45,8 +45,8 @@ TEST_P(BackendTest, Logprobs) {
   for (const Layout layout : {Layout::F32, Layout::F16, Layout::BF16, Layout::Int8}) {
     SCOPED_TRACE(layout_name(layout));
     const Output wanted{.given = 17, .want_logprobs = true};
-    const Sampled expected = run_head(*make_reference_backend(), layout, wanted);
-    const Sampled actual = run_head(*GetParam().make(), layout, wanted);
+    const Sampled expected = run_head(*make_reference_backend(), GetParam(), layout, wanted);
+    const Sampled actual = run_head(*GetParam().make(), GetParam(), layout, wanted);
     const auto expect_close = [](const TokenLogprob& a, const TokenLogprob& b) {
       EXPECT_EQ(a.token, b.token);
       EXPECT_NEAR(a.logprob, b.logprob, 1e-4);
@@ -66,8 +66,8 @@ TEST_P(BackendTest, DrawsTheSameTokens) {
                                  Sampler{.temperature = 1, .top_p = 1e-9F}, Sampler{.temperature = 3, .min_p = 0.5F},
                                  Sampler{.temperature = 0.7F, .top_k = 90, .top_p = 0.6F, .min_p = 0.01F}}) {
     for (const Output& wanted : {Output{.sampler = sampler}, Output{.sampler = sampler, .edits = edits}}) {
-      const Sampled expected = run_head(*make_reference_backend(), Layout::F32, wanted);
-      const Sampled actual = run_head(*GetParam().make(), Layout::F32, wanted);
+      const Sampled expected = run_head(*make_reference_backend(), GetParam(), Layout::F32, wanted);
+      const Sampled actual = run_head(*GetParam().make(), GetParam(), Layout::F32, wanted);
       int different = 0;
       for (int row = 0; row < kRows; ++row) different += actual.outputs[row].chosen != expected.outputs[row].chosen;
       // A draw can fall within float precision of the boundary between two tokens.

@@ -1,5 +1,7 @@
 #include "plan/plan.h"
 
+#include <algorithm>
+#include <array>
 #include <random>
 
 #include <gmock/gmock.h>
@@ -24,11 +26,13 @@ constexpr const char* kLlama = R"({"model_type": "llama", "torch_dtype": "bfloat
 
 HostFacts host_with(uint64_t bytes) { return {.cores = 4, .system_available_bytes = bytes}; }
 
-Plan plan_for(const std::string& flags, const HostFacts& host) {
+Plan plan_for(const std::string& flags, const HostFacts& host,
+              std::span<const cpu::Isa> kernels = cpu::instruction_sets()) {
   const std::string line = "--model llama " + flags;
   const auto words = split_any(line, " ");
   const Settings settings = parse_settings(std::vector<std::string>(words.begin(), words.end()));
-  return make_plan({.settings = settings, .config = Config::parse(kLlama, "config.json"), .host = host});
+  return make_plan(
+      {.settings = settings, .config = Config::parse(kLlama, "config.json"), .host = host, .cpu_kernels = kernels});
 }
 
 int pool_tokens(const Plan& plan) { return plan.deployment->limits.pages * kPageTokens; }
@@ -90,6 +94,50 @@ TEST(Plan, AShortfallNamesTheLimitThatBinds) {
   EXPECT_THAT(plan.problems[0].message, AllOf(HasSubstr("llama needs " + format_bytes(plan.deployment->memory.total())),
                                               HasSubstr("may use 11.4 GiB (cgroup limit 12.0 GiB)")));
   EXPECT_THAT(plan.problems[0].fix, HasSubstr("add --quantization w8a8_int8"));
+}
+
+const cpu::Kernels& sound_kernels() { return *cpu::instruction_sets().back().kernels; }
+
+// Int8 products lose their last row.
+cpu::Kernels faulty_kernels() {
+  cpu::Kernels kernels = sound_kernels();
+  kernels.int8.multiply = [](const cpu::Product& product) {
+    sound_kernels().int8.multiply(product);
+    std::fill_n(product.sums + (product.operands.size() - 1) * product.columns, product.columns, 0.0F);
+  };
+  return kernels;
+}
+
+TEST(Plan, FaultyKernelsGiveWayToTheNextWithOneWarning) {
+  const cpu::Kernels faulty = faulty_kernels();
+  const std::array<cpu::Isa, 4> sets{{{"absent", nullptr}, {"a", &faulty}, {"b", &faulty}, {"c", &sound_kernels()}}};
+  const Plan plan = plan_for("--quantization w8a8_int8", host_with(512 * kGiB), sets);
+  EXPECT_THAT(plan.problems, IsEmpty());
+  EXPECT_THAT(plan.notes, ElementsAre(AllOf(HasSubstr("The a and b kernels"), HasSubstr("slower c kernels"))));
+  EXPECT_EQ(plan.deployment->backend->describe(), "cpu, c kernels, 4 threads");
+
+  const Plan unaffected = plan_for("", host_with(512 * kGiB), sets);
+  EXPECT_THAT(unaffected.notes, IsEmpty());
+  EXPECT_EQ(unaffected.deployment->backend->describe(), "cpu, a kernels, 4 threads");
+}
+
+TEST(Plan, FaultyKernelsAreRefusedIfNoOthersMayRun) {
+  const cpu::Kernels faulty = faulty_kernels();
+  const std::array<cpu::Isa, 2> sets{{{"a", &faulty}, {"b", &sound_kernels()}}};
+  for (const Plan& plan : {plan_for("--quantization w8a8_int8 --cpu-isa a", host_with(512 * kGiB), sets),
+                           plan_for("--quantization w8a8_int8", host_with(512 * kGiB), std::span(sets).first(1))}) {
+    ASSERT_EQ(plan.problems.size(), 1);
+    EXPECT_EQ(plan.problems[0].code, "device");
+    EXPECT_THAT(plan.problems[0].message, HasSubstr("The a kernels gave wrong results"));
+    EXPECT_FALSE(plan.deployment);
+  }
+}
+
+TEST(Plan, KernelsThatTheCpuLacksAreRefused) {
+  for (const cpu::Isa& isa : cpu::instruction_sets()) {
+    const Plan plan = plan_for(fmt::format("--cpu-isa {}", isa.name), host_with(512 * kGiB));
+    EXPECT_EQ(plan.problems.size(), isa.kernels == nullptr ? 1 : 0) << isa.name;
+  }
 }
 
 // The flags that a fix of the form "add --a b and use --c d (1.0 GiB)" asks for.

@@ -3,20 +3,21 @@
 #include <array>
 
 // Every other target would lengthen the build and run the same instructions as one of these.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/kernels.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/attention-inl.h"
 #include "backends/cpu/kernels/product-inl.h"
 
 namespace minke::cpu::HWY_NAMESPACE {
 
-constexpr Kernels kKernels{.int8_group_bytes = sizeof(Int8Group),
-                           .prepare_int8 = prepare_int8,
-                           .multiply = multiply,
+template <bool Vnni>
+constexpr Kernels kKernels{.floats = kFloatProduct,
+                           .int8 = kInt8Product<Vnni>,
                            .attend = attend,
                            .swiglu = swiglu,
                            .blend = blend,
@@ -26,19 +27,40 @@ constexpr Kernels kKernels{.int8_group_bytes = sizeof(Int8Group),
                            .tally_at_least = tally_at_least,
                            .copy_at_least = copy_at_least};
 
+#if HWY_TARGET == HWY_AVX3
+// The two give the same bits. Rows that fit one vector tile keep up with memory there, and start sooner.
+void multiply_int8_by_row_count(const Product& product) {
+  const bool few = product.operands.size() <= kTileRows<Layout::Int8>;
+  few ? kInt8Product<true>.multiply(product) : amx::multiply_int8(product);
+}
+
+constexpr Kernels kAmxKernels = [] {
+  Kernels kernels = kKernels<true>;
+  kernels.int8.multiply = multiply_int8_by_row_count;
+  // Even for one row, because the vector tile would round differently and so make results depend on the batch.
+  kernels.bf16 = ProductKernel{int8::kActivationGroup * sizeof(uint16_t), amx::prepare_bf16, amx::multiply_bf16};
+  return kernels;
+}();
+#endif
+
 }  // namespace minke::cpu::HWY_NAMESPACE
 
 #if HWY_ONCE
 namespace minke::cpu {
 
 std::span<const Isa> instruction_sets() {
-  const auto if_usable = [](int64_t target, const Kernels* kernels) {
-    return (hwy::SupportedTargets() & target) != 0 ? kernels : nullptr;
-  };
-  static const std::array sets{Isa{"avx512-vnni", if_usable(HWY_AVX3_DL, HWY_CHOOSE_AVX3_DL(kKernels))},
-                               Isa{"avx512", if_usable(HWY_AVX3, HWY_CHOOSE_AVX3(kKernels))},
-                               Isa{"avx2", if_usable(HWY_AVX2, HWY_CHOOSE_AVX2(kKernels))},
-                               Isa{"portable", &HWY_STATIC_DISPATCH(kKernels)}};
+  static const auto sets = [] {
+    const bool avx512 = (hwy::SupportedTargets() & HWY_AVX3) != 0;
+    const bool avx512_vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+    const bool avx2 = (hwy::SupportedTargets() & HWY_AVX2) != 0;
+    const bool avx_vnni = avx2 && __builtin_cpu_supports("avxvnni");
+    return std::array{Isa{"amx", avx512_vnni && amx::acquire() ? HWY_CHOOSE_AVX3(kAmxKernels) : nullptr},
+                      Isa{"avx512-vnni", avx512_vnni ? HWY_CHOOSE_AVX3(kKernels<true>) : nullptr},
+                      Isa{"avx512", avx512 ? HWY_CHOOSE_AVX3(kKernels<false>) : nullptr},
+                      Isa{"avx-vnni", avx_vnni ? HWY_CHOOSE_AVX2(kKernels<true>) : nullptr},
+                      Isa{"avx2", avx2 ? HWY_CHOOSE_AVX2(kKernels<false>) : nullptr},
+                      Isa{"portable", &HWY_STATIC_DISPATCH(kKernels<false>)}};
+  }();
   return sets;
 }
 

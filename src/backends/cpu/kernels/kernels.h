@@ -1,22 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string_view>
 
+#include "backends/cpu/kernels/product.h"
 #include "program/step.h"
-#include "weights/packed.h"
 
 namespace minke::cpu {
-
-// sums[row][column] = operands[row] . weights[first_column + column]
-struct Product {
-  PackedMatrix weights;
-  int first_column = 0;  // this and `columns` are multiples of kStripRows
-  int columns = 0;
-  std::span<const std::byte* const> operands;
-  float* sums = nullptr;
-};
 
 // Softmax restarts at each multiple of this position. Fixing where sums are cut makes them the same in any batch, and
 // lets several threads share a long sequence.
@@ -61,10 +53,9 @@ struct Tally {
 
 // The vectorised routines of one instruction set. No result depends on the other rows of a call.
 struct Kernels {
-  // An operand is a row of activations in the form that multiply() reads. For float weights that is the row itself.
-  size_t int8_group_bytes;
-  void (*prepare_int8)(std::span<const float> row, std::byte* operand);
-  void (*multiply)(const Product& product);
+  ProductKernel floats;  // any float layout, by float32 activations
+  ProductKernel int8;
+  std::optional<ProductKernel> bf16;  // by activations rounded to bfloat16, where that is faster
 
   void (*attend)(const Segment& segment);
 
@@ -81,6 +72,11 @@ struct Kernels {
   Tally (*tally_at_least)(std::span<const float> values, float least);
   // Returns how many were copied. `out` may be `values`, and has a vector's room to spare.
   size_t (*copy_at_least)(std::span<const float> values, float least, float* out);
+
+  const ProductKernel& product_for(const Weight& weight) const {
+    if (weight.layout == Layout::Int8) return int8;
+    return weight.bf16_activations && bf16 ? *bf16 : floats;
+  }
 };
 
 struct Isa {

@@ -7,7 +7,6 @@
 #endif
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "backends/cpu/kernels/vectors-inl.h"
@@ -15,11 +14,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace minke::cpu::HWY_NAMESPACE {
 
-struct Int8Group {
-  std::array<int8_t, int8::kActivationGroup> codes;
-  float scale;
-  int32_t correction;  // cancels the offset of the weights' codes
-};
+inline void prepare_floats(std::span<const float> row, std::byte* operand) {
+  auto* floats = reinterpret_cast<float*>(operand);
+  std::fill(std::ranges::copy(row, floats).out, floats + round_up(row.size(), padded_inputs(Layout::BF16)), 0.0F);
+}
 
 // int8::rotate() on one block, which is zero past `count`.
 HWY_INLINE void rotate_block(const float* from, size_t count, Floats* block) {

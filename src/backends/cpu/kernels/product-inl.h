@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace minke::cpu::HWY_NAMESPACE {
 
-template <Layout L>
+template <Layout L, bool Vnni = false>
 void multiply_as(const Product& product) {
   constexpr ptrdiff_t kInputBytes = kPanelRows * element_bytes(L);
   constexpr ptrdiff_t kLineBytes = kInputBytes * lane_inputs(L);
@@ -22,6 +22,8 @@ void multiply_as(const Product& product) {
   constexpr int kStreamVectors = std::min(8, kStripRows / kLanes);
   // Weights that many rows will use are taken in blocks that stay in the first-level cache.
   constexpr int kBlockDepth = std::max(int8::kActivationGroup, 16384 / (kTileColumns * element_bytes(L)));
+  static_assert(kBlockDepth % int8::kActivationGroup == 0);
+  constexpr size_t kGroupBytes = L == Layout::Int8 ? sizeof(Int8Group) : int8::kActivationGroup * sizeof(float);
 
   const int rows = static_cast<int>(product.operands.size());
   const int inputs = product.weights.shape.padded_columns();
@@ -38,8 +40,7 @@ void multiply_as(const Product& product) {
   for (int input = 0; input < inputs; input += depth) {
     for (int column = 0; column < product.columns; column += width) {
       Tile tile{.operands = product.operands.data(),
-                .operand_offset =
-                    L == Layout::Int8 ? input / int8::kActivationGroup * sizeof(Int8Group) : input * sizeof(float),
+                .operand_offset = input / int8::kActivationGroup * kGroupBytes,
                 .depth = std::min(depth, inputs - input),
                 .sums = product.sums + column,
                 .sums_stride = static_cast<size_t>(product.columns),
@@ -51,23 +52,22 @@ void multiply_as(const Product& product) {
         const bool last_column = column + width == product.columns;
         tile.ahead = (last_column ? weights_at(0, input + tile.depth) : weights_at(column + width, input)) - here;
       }
-      rows == 1 ? run_tile<L, 1, kStreamVectors>(tile) : run_tiles<L>(tile, rows);
+      rows == 1 ? run_tile<L, Vnni, 1, kStreamVectors>(tile) : run_tiles<L, Vnni>(tile, rows);
     }
   }
-
-  if constexpr (L == Layout::Int8) {
-    const float* scales = product.weights.scales() + product.first_column;
-    for (float* sums = product.sums; sums < product.sums + rows * product.columns; sums += product.columns) {
-      for (int i = 0; i < product.columns; i += kLanes) {
-        hn::StoreU(hn::Mul(hn::LoadU(kFloats, sums + i), hn::LoadU(kFloats, scales + i)), kFloats, sums + i);
-      }
-    }
-  }
+  if constexpr (L == Layout::Int8) apply_weight_scales(product);
 }
 
-inline void multiply(const Product& product) {
-  with_layout(product.weights.shape.layout, [&]<Layout L> { multiply_as<L>(product); });
+inline void multiply_floats(const Product& product) {
+  with_layout(product.weights.shape.layout, [&]<Layout L> {
+    if constexpr (L != Layout::Int8) multiply_as<L>(product);
+  });
 }
+
+inline constexpr ProductKernel kFloatProduct{int8::kActivationGroup * sizeof(float), prepare_floats, multiply_floats};
+
+template <bool Vnni>
+inline constexpr ProductKernel kInt8Product{sizeof(Int8Group), prepare_int8, multiply_as<Layout::Int8, Vnni>};
 
 }  // namespace minke::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -90,14 +90,16 @@ struct FloatSums {
 
 template <Layout L, int Rows, int Vectors>
 HWY_FLATTEN void float_tile(const Tile& tile) {
-  const float* rows[Rows];
-  unrolled<Rows>([&](int r) { rows[r] = reinterpret_cast<const float*>(tile.operands[r] + tile.operand_offset); });
+  // Tiles count inputs up to zero from the ends of their rows, which frees the one register that they are short of.
+  const float* ends[Rows];
+  unrolled<Rows>(
+      [&](int r) { ends[r] = reinterpret_cast<const float*>(tile.operands[r] + tile.operand_offset) + tile.depth; });
   FloatSums<Rows, Vectors> block;
   block.each([&](Floats& sum, int r, int c)
                  HWY_ATTR { sum = hn::LoadU(kFloats, tile.sums + r * tile.sums_stride + c); });
 
   PanelCursor<L, Vectors> cursor(tile);
-  for (ptrdiff_t input = 0; input < tile.depth; input += lane_inputs(L), cursor.advance()) {
+  for (ptrdiff_t input = -tile.depth; input < 0; input += lane_inputs(L), cursor.advance()) {
     unrolled<lane_inputs(L)>([&](int half) HWY_ATTR {
       const auto weights = [&](int v) HWY_ATTR {
         if constexpr (L == Layout::F32) {
@@ -110,20 +112,27 @@ HWY_FLATTEN void float_tile(const Tile& tile) {
           return hn::BitCast(kFloats, half == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(kInts, -0x10000)));
         }
       };
-      block.multiply_add([&](int r) { return rows[r][input + half]; }, weights);
+      block.multiply_add([&](int r) { return ends[r][input + half]; }, weights);
     });
   }
   block.each([&](Floats& sum, int r, int c)
                  HWY_ATTR { hn::StoreU(sum, kFloats, tile.sums + r * tile.sums_stride + c); });
 }
 
-// Adds to each lane of `sums` the product of its four weight bytes with the four codes in `x`. The portable kernels
-// follow VNNI, so that its code is tested on every machine.
-template <class Ints>
+// Adds to each lane of `sums` the product of its four weight bytes with the four codes in `x`.
+template <bool Vnni, class Ints>
 HWY_INLINE Ints add_quad_products(Ints sums, Ints weights, Ints x) {
   const auto unsigned_weights = hn::BitCast(hn::Repartition<uint8_t, FloatTag>(), weights);
   const auto codes = hn::BitCast(hn::Repartition<int8_t, FloatTag>(), x);
-  if constexpr (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) {
+  if constexpr (Vnni) {
+    // Highway offers this instruction only with all of Ice Lake's extensions, which Cascade Lake and Alder Lake lack.
+#if HWY_TARGET == HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(unsigned_weights.raw), "v"(codes.raw));
+#else
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(unsigned_weights.raw), "x"(codes.raw));
+#endif
+    return sums;
+  } else if constexpr (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) {
     // The codes are made so that this never saturates.
     const hn::Repartition<int16_t, FloatTag> words;
     const auto pairs = hn::SatWidenMulPairwiseAdd(words, unsigned_weights, codes);
@@ -141,29 +150,31 @@ HWY_INLINE void hold_in_register([[maybe_unused]] auto& sum) {
 }
 
 // Leaves out the weights' scales.
-template <int Rows, int Vectors>
+template <bool Vnni, int Rows, int Vectors>
 HWY_FLATTEN void int8_tile(const Tile& tile) {
   using Ints = hn::Vec<decltype(kInts)>;
   PanelCursor<Layout::Int8, Vectors> cursor(tile);
   size_t offset = tile.operand_offset;
   for (int left = tile.depth; left > 0; left -= int8::kActivationGroup, offset += sizeof(Int8Group)) {
+    const ptrdiff_t inputs = std::min(left, int8::kActivationGroup);
     const Int8Group* groups[Rows];
+    const int8_t* ends[Rows];
     Ints sums[Rows][Vectors];
     unrolled<Rows>([&](int r) HWY_ATTR {
       groups[r] = reinterpret_cast<const Int8Group*>(tile.operands[r] + offset);
+      ends[r] = groups[r]->codes.data() + inputs;
       unrolled<Vectors>([&](int v) HWY_ATTR { sums[r][v] = hn::Set(kInts, groups[r]->correction); });
     });
 
-    const ptrdiff_t inputs = std::min(left, int8::kActivationGroup);
 #pragma GCC unroll 1
-    for (ptrdiff_t input = 0; input < inputs; input += 4, cursor.advance()) {
+    for (ptrdiff_t input = -inputs; input != 0; input += 4, cursor.advance()) {
       Ints weights[Vectors];
       unrolled<Vectors>([&](int v) HWY_ATTR { weights[v] = hn::LoadU(kInts, cursor.template vector<int32_t>(v)); });
       unrolled<Rows>([&](int r) HWY_ATTR {
         int32_t codes = 0;
-        std::memcpy(&codes, &groups[r]->codes[input], sizeof(codes));
+        std::memcpy(&codes, ends[r] + input, sizeof(codes));
         unrolled<Vectors>([&](int v) HWY_ATTR {
-          sums[r][v] = add_quad_products(sums[r][v], weights[v], hn::Set(kInts, codes));
+          sums[r][v] = add_quad_products<Vnni>(sums[r][v], weights[v], hn::Set(kInts, codes));
           hold_in_register(sums[r][v]);
         });
       });
@@ -179,10 +190,10 @@ HWY_FLATTEN void int8_tile(const Tile& tile) {
   }
 }
 
-template <Layout L, int Rows, int Vectors>
+template <Layout L, bool Vnni, int Rows, int Vectors>
 HWY_NOINLINE void run_tile(const Tile& tile) {
   if constexpr (L == Layout::Int8) {
-    int8_tile<Rows, Vectors>(tile);
+    int8_tile<Vnni, Rows, Vectors>(tile);
   } else {
     float_tile<L, Rows, Vectors>(tile);
   }
@@ -201,11 +212,11 @@ HWY_INLINE void for_row_tiles(int rows, auto body) {
 }
 
 // Runs one column of tiles down the rows. They share the prefetching, so that memory works as steadily as the core.
-template <Layout L>
+template <Layout L, bool Vnni = false>
 HWY_NOINLINE void run_tiles(Tile tile, int rows) {
   tile.ahead_step = divide_up<ptrdiff_t>(tile.ahead_step, divide_up(rows, kTileRows<L>));
   for_row_tiles<kTileRows<L>>(rows, [&]<int Rows>(int) HWY_ATTR {
-    run_tile<L, Rows, kTileVectors>(tile);
+    run_tile<L, Vnni, Rows, kTileVectors>(tile);
     tile.operands += Rows;
     tile.sums += Rows * tile.sums_stride;
     tile.ahead += tile.ahead_step * (tile.depth / lane_inputs(L));
