@@ -17,9 +17,11 @@ template <Layout L, bool Vnni = false>
 void multiply_as(const Product& product) {
   constexpr ptrdiff_t kInputBytes = kPanelRows * element_bytes(L);
   constexpr ptrdiff_t kLineBytes = kInputBytes * lane_inputs(L);
-  constexpr ptrdiff_t kStreamAhead = 1024;
-  // One row leaves registers for a wider tile, which reads from more places at once.
-  constexpr int kStreamVectors = std::min(8, kStripRows / kLanes);
+  // Over all of a tile's panels, this keeps about as many lines in flight as a core can track.
+  constexpr ptrdiff_t kStreamAhead = 2048;
+  // One or two rows leave registers for a wider tile, which reads from more places at once.
+  constexpr int kOneRowVectors = std::min(8, kStripRows / kLanes);
+  constexpr int kTwoRowVectors = std::min(4, kStripRows / kLanes);
   // Weights that many rows will use are taken in blocks that stay in the first-level cache.
   constexpr int kBlockDepth = std::max(int8::kActivationGroup, 16384 / (kTileColumns * element_bytes(L)));
   static_assert(kBlockDepth % int8::kActivationGroup == 0);
@@ -35,7 +37,7 @@ void multiply_as(const Product& product) {
 
   const bool streamed = rows <= kTileRows<L>;
   const int depth = streamed ? inputs : kBlockDepth;
-  const int width = rows == 1 ? kStreamVectors * kLanes : kTileColumns;
+  const int width = (rows == 1 ? kOneRowVectors : rows == 2 ? kTwoRowVectors : kTileVectors) * kLanes;
   std::fill_n(product.sums, rows * product.columns, 0.0F);
   for (int input = 0; input < inputs; input += depth) {
     for (int column = 0; column < product.columns; column += width) {
@@ -44,7 +46,7 @@ void multiply_as(const Product& product) {
                 .depth = std::min(depth, inputs - input),
                 .sums = product.sums + column,
                 .sums_stride = static_cast<size_t>(product.columns),
-                .ahead = kStreamAhead,
+                .ahead = kStreamAhead / divide_up(width, kPanelRows),
                 .ahead_step = kLineBytes};
       const ptrdiff_t here = weights_at(column, input);
       for (int p = 0; p * kPanelRows < width; ++p) tile.panels[p] = first_panel + here + p * panel_bytes;
@@ -52,7 +54,9 @@ void multiply_as(const Product& product) {
         const bool last_column = column + width == product.columns;
         tile.ahead = (last_column ? weights_at(0, input + tile.depth) : weights_at(column + width, input)) - here;
       }
-      rows == 1 ? run_tile<L, Vnni, 1, kStreamVectors>(tile) : run_tiles<L, Vnni>(tile, rows);
+      if (rows == 1) run_tile<L, Vnni, 1, kOneRowVectors>(tile);
+      if (rows == 2) run_tile<L, Vnni, 2, kTwoRowVectors>(tile);
+      if (rows > 2) run_tiles<L, Vnni>(tile, rows);
     }
   }
   if constexpr (L == Layout::Int8) apply_weight_scales(product);

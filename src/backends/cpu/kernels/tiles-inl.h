@@ -55,7 +55,7 @@ class PanelCursor {
   }
 
   HWY_INLINE void advance() {
-    unrolled<divide_up(Vectors * kLanes, kPanelRows)>([&](int p) { __builtin_prefetch(panels_[p] + ahead_, 0, 2); });
+    unrolled<divide_up(Vectors * kLanes, kPanelRows)>([&](int p) { __builtin_prefetch(panels_[p] + ahead_); });
     ahead_ += ahead_step_;
     offset_ += kPanelRows * kLaneBytes;
   }
