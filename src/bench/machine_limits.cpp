@@ -12,9 +12,9 @@ namespace minke::bench {
 namespace {
 
 // The best of a few runs of work(thread), which returns how much it did.
-double best_rate(int threads, auto work) {
+double best_rate(int threads, int runs, auto work) {
   double best = 0;
-  for (int run = 0; run < 5; ++run) {
+  for (int run = 0; run < runs; ++run) {
     const auto start = std::chrono::steady_clock::now();
     std::vector<std::jthread> others;
     for (int thread = 1; thread < threads; ++thread) others.emplace_back(work, thread);
@@ -62,7 +62,7 @@ MINKE_PEAK_LOOP(float_fma, "fma", Vector256, float, "vfmadd231ps %2, %2, %0")
 MINKE_PEAK_LOOP(float_sse2, "sse2", Vector128, float, "movaps %2, %1; mulps %2, %1; addps %1, %0")
 
 Peak measure_peak(int threads, double (*loop)(), std::string_view instructions) {
-  return {best_rate(threads, [&](int) { return loop(); }), instructions};
+  return {best_rate(threads, 5, [&](int) { return loop(); }), instructions};
 }
 
 Peak measure_int8_peak(int threads) {
@@ -97,7 +97,8 @@ double measure_bandwidth(int threads, uint64_t bytes) {
     }
   }
 
-  return best_rate(threads, [&](int thread) {
+  // Other tenants of a host take bandwidth for tenths of a second at a time, so this needs more tries.
+  return best_rate(threads, 20, [&](int thread) {
     const std::byte* first = &memory.bytes()[thread * thread_bytes];
     for (size_t offset = 0; offset < stream_bytes; offset += kLine) {
       for (size_t stream = 0; stream < kStreams; ++stream) {
