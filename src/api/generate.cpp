@@ -6,6 +6,7 @@
 #include "api/request_limits.h"
 #include "api/responses.h"
 #include "api/routes.h"
+#include "base/clock.h"
 #include "http/sse.h"
 
 namespace minke::api {
@@ -128,7 +129,7 @@ class NativeFormat final : public ReplyFormat {
       }
     }
     if (progress.ending) {
-      info.add("e2e_latency", std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count());
+      info.add("e2e_latency", seconds_since(started_));
     }
     return info;
   }

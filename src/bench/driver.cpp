@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include "base/clock.h"
 #include "http/client.h"
 
 namespace minke::bench {
@@ -31,7 +32,7 @@ class Driver {
   }
 
  private:
-  double now() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+  double now() const { return seconds_since(start_); }
 
   void converse(const std::vector<Prompt>& turns) {
     try {

@@ -9,6 +9,7 @@
 
 #include "api/server.h"
 #include "base/bytes.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/progress.h"
 #include "cli/console.h"
@@ -24,8 +25,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kWatchInterval{50};
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 std::unique_ptr<Executor> load(const Deployment& deployment, const TensorFiles* tensors) {
   const StepLimits& limits = deployment.limits;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <utility>
 
 #include <fmt/ranges.h>
@@ -40,11 +39,6 @@ class BoundProgram {
   size_t bytes_ = 0;
 };
 
-size_t total_weight_bytes(const Program& program) {
-  return std::transform_reduce(program.weights.begin(), program.weights.end(), size_t{0}, std::plus(),
-                               WeightStore::bytes);
-}
-
 class CpuExecutor final : public Executor {
  public:
   CpuExecutor(const Program& program, const StepLimits& limits, const Setup& setup, const WeightSource& source,
@@ -56,7 +50,7 @@ class CpuExecutor final : public Executor {
     place_on_nodes(setup.teams);
     load_weights(bound_.machine(), source, progress);
     // Only now, so that the loader's buffers are gone and do not add to the peak.
-    make_resident(memory_.bytes().subspan(total_weight_bytes(program)), pool_);
+    make_resident(memory_.bytes().subspan(WeightStore::total_bytes(program)), pool_);
   }
 
   // The caller is one of the compute threads, so the work is done while it waits.
@@ -110,7 +104,8 @@ class CpuBackend final : public Backend {
     Footprint footprint{.weights = std::vector<size_t>(program.weights.size()), .page = Machine::page_bytes(program)};
     std::ranges::transform(program.weights, footprint.weights.begin(), WeightStore::bytes);
     const size_t bytes = BoundProgram(program, limits, setup_, nullptr, nullptr).bytes();
-    footprint.scratch = bytes - total_weight_bytes(program) - footprint.page * limits.pages + RowTable::bytes(limits);
+    footprint.scratch =
+        bytes - WeightStore::total_bytes(program) - footprint.page * limits.pages + RowTable::bytes(limits);
     return footprint;
   }
 

@@ -16,7 +16,6 @@ class ExpandedAttention {
   void run(int first_row, int end_row) const;
 
  private:
-  static constexpr int kTileQueries = 48;
   static constexpr int kExpandedTogether = 64;
 
   struct Task {

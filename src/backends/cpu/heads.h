@@ -8,6 +8,9 @@
 // What both kinds of attention do to a single head.
 namespace minke::cpu {
 
+// How many queries meet a segment of keys at once.
+inline constexpr int kTileQueries = 48;
+
 void rotate(const Machine& machine, const Rotation& rotation, int row, float* head);
 
 // Without a norm, this copies.

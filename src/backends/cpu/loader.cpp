@@ -46,8 +46,7 @@ void load_matrices(const Machine& machine, WeightId id, const WeightSource& sour
 
 void load_weights(const Machine& machine, const WeightSource& source, const LoadProgress& progress) {
   const std::vector<Weight>& weights = machine.program.weights;
-  uint64_t total = 0;
-  for (const Weight& weight : weights) total += WeightStore::bytes(weight);
+  const uint64_t total = WeightStore::total_bytes(machine.program);
 
   uint64_t done = 0;
   for (WeightId id = 0; id < std::ssize(weights); ++id) {

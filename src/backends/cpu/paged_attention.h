@@ -29,8 +29,6 @@ class PagedAttention {
   void run(std::span<const RowTable::Row> rows, const Heads& heads);
 
  private:
-  static constexpr int kTileQueries = 48;
-
   // A query is numbered row * group + its place in the group.
   struct Tile {
     int key_head;

@@ -30,6 +30,12 @@ WeightStore::WeightStore(const Program& program, int teams, Carver& memory) : pr
 
 size_t WeightStore::bytes(const Weight& weight) { return share_bytes(weight, 0, 1); }
 
+size_t WeightStore::total_bytes(const Program& program) {
+  size_t total = 0;
+  for (const Weight& weight : program.weights) total += bytes(weight);
+  return total;
+}
+
 PackedMatrix WeightStore::slice(WeightId weight, int matrix, int row) const {
   const Weight& shape = program_.weights[weight];
   const size_t dealt = size_t{1} * matrix * slices_per_matrix(shape) + row / kSliceRows;

@@ -19,6 +19,7 @@ class WeightStore {
   WeightStore(const Program& program, int teams, Carver& memory);
 
   static size_t bytes(const Weight& weight);
+  static size_t total_bytes(const Program& program);
   static int slices_per_matrix(const Weight& weight) { return divide_up(weight.rows, kSliceRows); }
 
   // The slice that holds `row`.
