@@ -23,7 +23,8 @@ DType stored_type(const Weight& weight, DType assumed, const TensorFiles* files)
   for (const auto& parts : weight.matrices) {
     for (const WeightPart& part : parts) {
       const TensorInfo* tensor = files != nullptr ? files->find(part.tensor) : nullptr;
-      const DType dtype = tensor != nullptr ? tensor->dtype : assumed;
+      DType dtype = tensor != nullptr ? tensor->dtype : assumed;
+      if (dtype == DType::Coded) dtype = DType::F32;
       common = common.value_or(dtype) == dtype ? dtype : DType::F32;
     }
   }

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <vector>
 
-#include "weights/half.h"
+#include "base/half.h"
 
 namespace minke {
 namespace {

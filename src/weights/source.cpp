@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/random.h"
-#include "weights/half.h"
 
 namespace minke {
 namespace {
@@ -17,18 +16,7 @@ class CheckpointWeights final : public WeightSource {
 
  private:
   void read_tensor(WeightKind, const WeightPart& part, uint64_t first, std::span<float> out) const override {
-    const TensorInfo& tensor = *files_.find(part.tensor);
-    const uint64_t offset = first * element_bytes(tensor.dtype);
-    if (tensor.dtype == DType::F32) return files_.read(tensor, offset, std::as_writable_bytes(out));
-
-    const auto buffer = std::make_unique_for_overwrite<uint16_t[]>(out.size());
-    const std::span halves(buffer.get(), out.size());
-    files_.read(tensor, offset, std::as_writable_bytes(halves));
-    if (tensor.dtype == DType::BF16) {
-      std::ranges::transform(halves, out.begin(), [](uint16_t bits) { return from_bf16(bits); });
-    } else {
-      std::ranges::transform(halves, out.begin(), [](uint16_t bits) { return from_f16(bits); });
-    }
+    files_.read_floats(*files_.find(part.tensor), first, out);
   }
 
   const TensorFiles& files_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "weights/half.h"
+#include "base/half.h"
 
 namespace minke::cpu {
 namespace {

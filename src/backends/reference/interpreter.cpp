@@ -6,7 +6,7 @@
 
 #include "backends/reference/choice.h"
 #include "base/arithmetic.h"
-#include "weights/half.h"
+#include "base/half.h"
 #include "weights/int8.h"
 #include "weights/source.h"
 

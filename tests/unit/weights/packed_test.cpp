@@ -8,8 +8,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "base/half.h"
 #include "base/random.h"
-#include "weights/half.h"
 #include "weights/source.h"
 
 namespace minke {

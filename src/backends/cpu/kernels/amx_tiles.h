@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels/product.h"
-#include "weights/half.h"
+#include "base/half.h"
 
 // The AMX products, written against a `Unit` that carries out the tile instructions: the CPU's own in amx.cpp, and a
 // model of them in the tests.
