@@ -10,6 +10,7 @@
 #include "backends/cpu/stages.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "program/walk.h"
 
 namespace minke {
 namespace cpu {
@@ -60,7 +61,7 @@ class CpuExecutor final : public Executor {
     if (first_node_ && std::exchange(caller_, std::this_thread::get_id()) != std::this_thread::get_id()) {
       run_this_thread_on(*first_node_);
     }
-    for (const Stage& stage : bound_.stages()) stage();
+    walk_ops(bound_.machine().program, [&](size_t op) { bound_.stages()[op](); });
   }
 
   void copy_page(PageId from, PageId to) override {

@@ -7,6 +7,7 @@
 #include "backends/reference/choice.h"
 #include "base/arithmetic.h"
 #include "base/half.h"
+#include "program/walk.h"
 #include "weights/int8.h"
 #include "weights/source.h"
 
@@ -94,13 +95,14 @@ void Interpreter::submit(Step& step) {
 }
 
 void Interpreter::wait() {
-  for (Op op : program_.ops) {
+  walk_ops(program_, [&](size_t index) {
+    Op op = program_.ops[index];
     // An op's last value says which rows it runs on.
     Rows rows = Rows::Tokens;
     visit_values(op, [&](const Value& value) { rows = program_.buffers[value.buffer].rows; });
     for (int row = 0; row < std::ssize(table_[rows]); ++row)
       std::visit([&](const auto& typed) { run(typed, row); }, op);
-  }
+  });
 }
 
 void Interpreter::copy_page(PageId from, PageId to) {

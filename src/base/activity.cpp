@@ -1,0 +1,31 @@
+#include "base/activity.h"
+
+#include <atomic>
+
+namespace minke {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+std::atomic<const char*> stage = "starting";
+std::atomic<const char*> op = nullptr;
+std::atomic<size_t> op_index = 0;
+std::atomic<uint64_t> finished_ops = 0;
+
+}  // namespace
+
+Activity current_activity() { return {stage, op, op_index, finished_ops}; }
+
+void enter_stage(const char* name) { stage = name; }
+
+RunningOp::RunningOp(const char* name, size_t index) {
+  op_index.store(index, kRelaxed);
+  op.store(name, kRelaxed);
+}
+
+RunningOp::~RunningOp() {
+  op.store(nullptr, kRelaxed);
+  finished_ops.fetch_add(1, kRelaxed);
+}
+
+}  // namespace minke

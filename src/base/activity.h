@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace minke {
+
+// What the process is doing, for /health, the watchdog and the report of a fatal signal. Names are string literals.
+struct Activity {
+  const char* stage;
+  const char* op;  // null between ops
+  size_t op_index;
+  uint64_t finished_ops;
+};
+
+// Takes no lock, so a signal handler may call it.
+Activity current_activity();
+
+// Such as "loading weights".
+void enter_stage(const char* name);
+
+// A backend holds one of these while it runs an op. An op that never finishes trips the watchdog.
+class RunningOp {
+ public:
+  RunningOp(const char* name, size_t index);
+  ~RunningOp();
+  RunningOp(const RunningOp&) = delete;
+  RunningOp& operator=(const RunningOp&) = delete;
+};
+
+}  // namespace minke
