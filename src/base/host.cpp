@@ -7,35 +7,16 @@
 #include "base/bytes.h"
 #include "base/file.h"
 #include "base/split.h"
+#include "base/system_files.h"
 
 namespace minke {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Which files exist depends on the cgroup version and on the controllers that are enabled.
-std::string text_if_present(const fs::path& path) {
-  std::error_code error;
-  return fs::exists(path, error) ? read_file(path) : "";
-}
-
-// Nothing for "max" and -1, which mean no limit.
-std::optional<uint64_t> amount_in(const fs::path& path, size_t word = 0) {
-  const std::string text = text_if_present(path);
-  const auto words = split_any(text, " \n");
-  const auto value = word < words.size() ? parse_size(words[word]) : std::nullopt;
-  return value && *value >= 0 ? std::optional<uint64_t>(*value) : std::nullopt;
-}
-
-uint64_t amount_after(std::string_view text, std::string_view key) {
-  const auto words = split_any(text, " \t\n");
-  const auto found = std::ranges::find(words, key);
-  return words.end() - found >= 2 ? parse_size(found[1]).value_or(0) : 0;
-}
-
 // The folders of this process's cgroup and its visible ancestors in one hierarchy. Version 2 has no controller name.
 std::vector<fs::path> cgroup_folders(const fs::path& root, std::string_view controller) {
-  const std::string memberships = text_if_present(root / "proc/self/cgroup");
+  const std::string memberships = system_text(root / "proc/self/cgroup");
   fs::path group;
   for (const std::string_view line : split_any(memberships, "\n")) {  // id:controllers:path
     const size_t first = line.find(':') + 1;
@@ -44,7 +25,7 @@ std::vector<fs::path> cgroup_folders(const fs::path& root, std::string_view cont
     if (controllers == controller || list_contains(controllers, controller, ",")) group = line.substr(second + 1);
   }
 
-  const std::string mounts = text_if_present(root / "proc/self/mountinfo");
+  const std::string mounts = system_text(root / "proc/self/mountinfo");
   for (const std::string_view line :
        split_any(mounts, "\n")) {  // id parent device root point ... - type source options
     const auto fields = split_any(line, " ");
@@ -71,7 +52,7 @@ std::optional<CgroupMemory> tightest_memory_limit(const fs::path& root) {
                             const std::string& prefix) {
     const uint64_t limit = amount_in(folder / limit_file).value_or(kUnlimited);
     if (limit >= kUnlimited) return;
-    const std::string stat = text_if_present(folder / "memory.stat");
+    const std::string stat = system_text(folder / "memory.stat");
     const uint64_t usage = amount_in(folder / usage_file).value_or(0);
     const uint64_t cache = amount_after(stat, prefix + "active_file") + amount_after(stat, prefix + "inactive_file");
     const uint64_t available = limit - std::min(limit, usage - std::min(usage, cache));
@@ -125,7 +106,8 @@ HostFacts read_host_facts(const fs::path& root) {
           .cpu_quota = tightest_cpu_quota(root),
           .system_available_bytes = amount_after(read_file(root / "proc/meminfo"), "MemAvailable:") * kKiB,
           .cgroup_memory = tightest_memory_limit(root),
-          .nodes = std::move(nodes)};
+          .nodes = std::move(nodes),
+          .gpus = list_gpus(root)};
 }
 
 }  // namespace minke

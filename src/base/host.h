@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "base/gpus.h"
 #include "base/numa.h"
 
 namespace minke {
@@ -21,13 +23,20 @@ struct HostFacts {
   uint64_t system_available_bytes = 0;        // MemAvailable
   std::optional<CgroupMemory> cgroup_memory;  // of the cgroup with the least room
   std::vector<NumaNode> nodes;
+  std::vector<Gpu> gpus;
+
+  // Only `minke doctor` finds these two.
+  std::vector<std::string> instruction_sets;  // as --cpu-isa names them
+  std::optional<double> memory_bandwidth;     // bytes per second that the usable cores read together
+
+  bool elsewhere = false;  // the facts came from a file, so this machine's CPU and disks tell nothing
 
   int usable_cores() const;
   bool cgroup_binds_memory() const;
   uint64_t available_bytes() const;
 };
 
-// Limits are read from the proc and cgroup files under `root`; cores always come from the running system.
+// Limits and GPUs are read from the proc and sys files under `root`; cores always come from the running system.
 HostFacts read_host_facts(const std::filesystem::path& root = "/");
 
 }  // namespace minke

@@ -80,7 +80,7 @@ Peak measure_float_peak(int threads) {
 }
 
 // Eight prefetched streams per thread, in huge pages.
-double measure_bandwidth(int threads, uint64_t bytes) {
+double read_rate(int threads, uint64_t bytes) {
   constexpr size_t kStreams = 8;
   constexpr size_t kLine = cpu::kCacheLine;
   // An odd number of lines, so that the streams fall in different sets of the caches.
@@ -111,14 +111,21 @@ double measure_bandwidth(int threads, uint64_t bytes) {
   });
 }
 
+// Far more than the caches hold, which grow with the cores.
+uint64_t buffer_bytes(int threads, uint64_t available_bytes) {
+  return std::min(std::max(2 * kGiB, threads * (64 * kMiB)), available_bytes / 2);
+}
+
 }  // namespace
 
+double measure_bandwidth(int threads, uint64_t available_bytes) {
+  return read_rate(threads, buffer_bytes(threads, available_bytes));
+}
+
 MachineLimits measure_machine(int threads, uint64_t available_bytes) {
-  // Far more than the caches hold, which grow with the cores.
-  const uint64_t bytes = std::min(std::max(2 * kGiB, threads * (64 * kMiB)), available_bytes / 2);
   return {.threads = threads,
-          .bandwidth = measure_bandwidth(threads, bytes),
-          .bytes_read = bytes,
+          .bandwidth = measure_bandwidth(threads, available_bytes),
+          .bytes_read = buffer_bytes(threads, available_bytes),
           .int8 = measure_int8_peak(threads),
           .float32 = measure_float_peak(threads),
           .has_amx = __builtin_cpu_supports("amx-int8") != 0};

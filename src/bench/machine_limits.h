@@ -23,4 +23,7 @@ struct MachineLimits {
 // Takes a few seconds and at most half of `available_bytes`. Its loops share no code with the kernels.
 MachineLimits measure_machine(int threads, uint64_t available_bytes);
 
+// The bandwidth alone.
+double measure_bandwidth(int threads, uint64_t available_bytes);
+
 }  // namespace minke::bench

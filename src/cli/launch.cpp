@@ -55,7 +55,7 @@ Launch::Launch(const Settings& settings, const HostFacts& host, Weightless weigh
   replan();
 
   // This asks the hub about every shard, which is not worth the wait if the model is refused anyway.
-  if (plan_.problems.empty() && wants_weights() && folder_->weights_are_remote()) {
+  if (plan_.problems.empty() && !host_.elsewhere && wants_weights() && folder_->weights_are_remote()) {
     attempt(plan_.problems, "download", [&] { download_bytes_ = folder_->check_weight_download(); });
   }
 }

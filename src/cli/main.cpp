@@ -27,7 +27,7 @@ struct Command {
 constexpr std::array kCommands{
     Command{"serve", "Serve a model over HTTP", run_serve, "minke serve --model MODEL [FLAGS]"},
     Command{"plan", "Show what serve would do with the same flags, and every problem it would meet", run_plan,
-            "minke plan --model MODEL [FLAGS] [--json]"},
+            "minke plan --model MODEL [FLAGS] [--json] [--host-facts FILE]"},
     Command{"chat", "Talk to a model in the terminal", run_chat},
     Command{"bench", "Time a model beside this machine's limits, or any OpenAI-compatible server", run_bench},
 };

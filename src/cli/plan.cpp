@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cli/console.h"
 #include "cli/launch.h"
+#include "doctor/host_json.h"
 #include "options/parse.h"
 
 namespace minke {
@@ -92,15 +93,37 @@ void print_text(const PlanReport& report) {
   print_problems(plan.problems);
 }
 
+// Removes --host-facts, which is no flag of serve, and returns the file that it names.
+std::optional<std::string> take_host_facts_flag(std::vector<std::string>& flags) {
+  std::optional<std::string> file;
+  for (auto word = flags.begin(); word != flags.end();) {
+    if (word->starts_with("--host-facts=")) {
+      file = word->substr(word->find('=') + 1);
+      word = flags.erase(word);
+    } else if (*word == "--host-facts") {
+      if (word + 1 == flags.end()) throw InputError("--host-facts needs a value.");
+      file = word[1];
+      word = flags.erase(word, word + 2);
+    } else {
+      ++word;
+    }
+  }
+  return file;
+}
+
 }  // namespace
 
 int run_plan(std::span<const std::string> arguments) {
   std::vector<std::string> flags(arguments.begin(), arguments.end());
   const auto print = std::erase(flags, "--json") > 0 ? print_json : print_text;
-  const HostFacts host = read_host_facts();
 
+  HostFacts host = read_host_facts();
   Settings settings;
-  if (Plan refusal; !attempt(refusal.problems, "flags", [&] { settings = parse_settings(flags); })) {
+  const auto read_flags = [&] {
+    if (const auto file = take_host_facts_flag(flags)) host = doctor::read_host_facts_file(*file);
+    settings = parse_settings(flags);
+  };
+  if (Plan refusal; !attempt(refusal.problems, "flags", read_flags)) {
     print({refusal, host});
     return kExitRefused;
   }

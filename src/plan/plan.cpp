@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/other_cpu.h"
 #include "backends/reference/backend.h"
 #include "base/bytes.h"
 #include "plan/self_test.h"
@@ -81,12 +82,13 @@ class Planner {
                              .teams = settings_.kt_threadpool_count.value_or(0),
                              .nodes = input_.host.nodes,
                              .deterministic = settings_.enable_deterministic_inference,
-                             .sets = input_.cpu_kernels});
+                             .sets = input_.host.elsewhere ? cpu::instruction_sets_with(input_.host.instruction_sets)
+                                                           : input_.cpu_kernels});
   }
 
   // Settles on the best of the allowed kernels that computes this model's layouts correctly.
   void test_kernels() {
-    if (settings_.device == "reference") return;
+    if (settings_.device == "reference" || input_.host.elsewhere) return;
     const bool automatic = settings_.cpu_isa == "auto";
     std::vector<std::string_view> failed;
     for (const std::string_view isa : usable_cpu_isas(input_.cpu_kernels)) {

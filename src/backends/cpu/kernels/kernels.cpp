@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels/kernels.h"
 
+#include <algorithm>
 #include <array>
 
 // Every other target would lengthen the build and run the same instructions as one of these.
@@ -11,6 +12,7 @@
 
 #include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/attention-inl.h"
+#include "backends/cpu/kernels/other_cpu.h"
 #include "backends/cpu/kernels/product-inl.h"
 
 namespace minke::cpu::HWY_NAMESPACE {
@@ -48,18 +50,29 @@ constexpr Kernels kAmxKernels = [] {
 #if HWY_ONCE
 namespace minke::cpu {
 
+std::vector<Isa> instruction_sets_with(std::span<const std::string> named) {
+  std::vector<Isa> sets{
+      {"amx", HWY_CHOOSE_AVX3(kAmxKernels)},        {"avx512-vnni", HWY_CHOOSE_AVX3(kKernels<true>)},
+      {"avx512", HWY_CHOOSE_AVX3(kKernels<false>)}, {"avx-vnni", HWY_CHOOSE_AVX2(kKernels<true>)},
+      {"avx2", HWY_CHOOSE_AVX2(kKernels<false>)},   {"portable", &HWY_STATIC_DISPATCH(kKernels<false>)}};
+  for (Isa& isa : sets) {
+    if (!std::ranges::contains(named, isa.name)) isa.kernels = nullptr;
+  }
+  return sets;
+}
+
 std::span<const Isa> instruction_sets() {
   static const auto sets = [] {
     const bool avx512 = (hwy::SupportedTargets() & HWY_AVX3) != 0;
     const bool avx512_vnni = avx512 && __builtin_cpu_supports("avx512vnni");
     const bool avx2 = (hwy::SupportedTargets() & HWY_AVX2) != 0;
-    const bool avx_vnni = avx2 && __builtin_cpu_supports("avxvnni");
-    return std::array{Isa{"amx", avx512_vnni && amx::acquire() ? HWY_CHOOSE_AVX3(kAmxKernels) : nullptr},
-                      Isa{"avx512-vnni", avx512_vnni ? HWY_CHOOSE_AVX3(kKernels<true>) : nullptr},
-                      Isa{"avx512", avx512 ? HWY_CHOOSE_AVX3(kKernels<false>) : nullptr},
-                      Isa{"avx-vnni", avx_vnni ? HWY_CHOOSE_AVX2(kKernels<true>) : nullptr},
-                      Isa{"avx2", avx2 ? HWY_CHOOSE_AVX2(kKernels<false>) : nullptr},
-                      Isa{"portable", &HWY_STATIC_DISPATCH(kKernels<false>)}};
+    std::vector<std::string> present{"portable"};
+    if (avx512_vnni && amx::acquire()) present.emplace_back("amx");
+    if (avx512_vnni) present.emplace_back("avx512-vnni");
+    if (avx512) present.emplace_back("avx512");
+    if (avx2 && __builtin_cpu_supports("avxvnni")) present.emplace_back("avx-vnni");
+    if (avx2) present.emplace_back("avx2");
+    return instruction_sets_with(present);
   }();
   return sets;
 }
