@@ -20,10 +20,11 @@ struct Value {
   Value columns(int first, int count) const { return {buffer, offset + first, count}; }
 };
 
-// x / sqrt(mean(x * x) + epsilon) * weight
+// x / sqrt(mean(x * x) + epsilon) * weight + bias
 struct RmsNorm {
   WeightId weight = 0;
   float epsilon = 0;
+  std::optional<WeightId> bias;
 };
 
 // Which two elements of a head of width d turn together: (i, i + d/2) or (2i, 2i + 1).
@@ -103,6 +104,7 @@ struct Linear {
 // down(silu(gate x) * up x)
 struct GatedWeights {
   WeightId gate, up, down;
+  std::optional<WeightId> gate_bias, up_bias, down_bias;  // experts have none
 };
 
 struct Mlp {

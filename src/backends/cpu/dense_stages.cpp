@@ -7,6 +7,17 @@
 #include "backends/cpu/stages.h"
 
 namespace minke::cpu {
+namespace {
+
+auto write_biased(const Machine& machine, const Value& value, std::optional<WeightId> bias) {
+  return [&machine, &value, bias](int row, int column, std::span<const float> sums) {
+    const std::span<float> out = machine.at(value, row).subspan(column, sums.size());
+    std::ranges::copy(sums, out.begin());
+    machine.add_bias(out, bias, column);
+  };
+}
+
+}  // namespace
 
 Stage make_stage(const op::Linear& op, const Machine& machine, Carver& scratch) {
   const Operands operands(machine, scratch, op.weight, machine.limits.tokens);
@@ -16,11 +27,7 @@ Stage make_stage(const op::Linear& op, const Machine& machine, Carver& scratch) 
     operands.set_all(op.in, 0, rows);
     blocks.clear();
     blocks.add(0, 0, rows);
-    multiplier.linear(op.weight, blocks, operands, [&](int row, int column, std::span<const float> sums) {
-      const std::span<float> out = machine.at(op.out, row).subspan(column, sums.size());
-      std::ranges::copy(sums, out.begin());
-      if (op.bias) machine.kernels.blend(out, 1, machine.weights.vector(*op.bias) + column, 1);
-    });
+    multiplier.linear(op.weight, blocks, operands, write_biased(machine, op.out, op.bias));
   };
 }
 
@@ -34,9 +41,7 @@ Stage make_stage(const op::Mlp& op, const Machine& machine, Carver& scratch) {
     blocks.clear();
     blocks.add(0, 0, rows);
     multiplier.gated(op.weights, blocks, operands, nullptr, hidden);
-    multiplier.linear(op.weights.down, blocks, hidden, [&](int row, int column, std::span<const float> sums) {
-      std::ranges::copy(sums, &machine.at(op.out, row)[column]);
-    });
+    multiplier.linear(op.weights.down, blocks, hidden, write_biased(machine, op.out, op.weights.down_bias));
   };
 }
 

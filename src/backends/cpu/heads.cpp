@@ -38,7 +38,7 @@ void rotate(const Machine& machine, const Rotation& rotation, int row, float* he
 }
 
 void normalise(const Machine& machine, const std::optional<RmsNorm>& norm, std::span<const float> in, float* out) {
-  if (norm) return machine.kernels.rms_norm(in, machine.weights.vector(norm->weight), norm->epsilon, out);
+  if (norm) return machine.normalise(*norm, in, out);
   std::ranges::copy(in, out);
 }
 

@@ -47,6 +47,16 @@ class Machine {
     return caches_[cache] + (size_t{1} * head * limits.pages + page) * page_shape(cache).bytes();
   }
 
+  // `numbers` start at the bias's element `first`.
+  void add_bias(std::span<float> numbers, std::optional<WeightId> bias, int first = 0) const {
+    if (bias) kernels.blend(numbers, 1, weights.vector(*bias) + first, 1);
+  }
+
+  void normalise(const RmsNorm& norm, std::span<const float> in, float* out) const {
+    kernels.rms_norm(in, weights.vector(norm.weight), norm.epsilon, out);
+    add_bias({out, in.size()}, norm.bias);
+  }
+
   void begin(Step& step);
   Step& step() const { return *step_; }
   std::span<const RowTable::Row> rows(const Value& value) const { return table_[program.buffers[value.buffer].rows]; }

@@ -51,6 +51,10 @@ void Multiplier::gated(const op::GatedWeights& weights, const RowBlocks& blocks,
     float* up = gate + kTaskSums;
     multiply(weights.gate, task, operands, sources, gate);
     multiply(weights.up, task, operands, sources, up);
+    for (int i = 0; i < task.block.count; ++i) {
+      machine_.add_bias(std::span(gate + i * task.stride(), task.columns), weights.gate_bias, task.first_column);
+      machine_.add_bias(std::span(up + i * task.stride(), task.columns), weights.up_bias, task.first_column);
+    }
     machine_.kernels.swiglu(std::span(gate, task.block.count * task.stride()), up);
     for (int i = 0; i < task.block.count; ++i) {
       hidden.set(task.block.first + i, std::span(gate + i * task.stride(), task.columns), task.first_column);

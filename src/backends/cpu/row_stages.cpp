@@ -52,8 +52,7 @@ Stage make_stage(const op::AddNorm& op, const Machine& machine, Carver&) {
   return for_each_row(machine, op.out, [&](int row, int) {
     const std::span<float> stream = machine.at(op.stream, row);
     if (op.addend) machine.kernels.blend(stream, 1, machine.at(*op.addend, row).data(), 1);
-    machine.kernels.rms_norm(stream, machine.weights.vector(op.norm.weight), op.norm.epsilon,
-                             machine.at(op.out, row).data());
+    machine.normalise(op.norm, stream, machine.at(op.out, row).data());
   });
 }
 

@@ -137,6 +137,11 @@ Vector Interpreter::normalise(Vector x, const std::optional<RmsNorm>& norm) cons
   if (!norm) return x;
   const double size = std::sqrt(dot(x, x.data()) / static_cast<double>(x.size()) + norm->epsilon);
   for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(x[i] / size * weights_[norm->weight][i]);
+  return add_bias(std::move(x), norm->bias);
+}
+
+Vector Interpreter::add_bias(Vector x, std::optional<WeightId> bias) const {
+  if (bias) add_scaled(x, 1, weights_[*bias]);
   return x;
 }
 
@@ -167,10 +172,10 @@ Vector Interpreter::multiply(WeightId weight, int matrix, Vector x) const {
 }
 
 Vector Interpreter::gated(const op::GatedWeights& weights, int matrix, const Vector& x) const {
-  const Vector gate = multiply(weights.gate, matrix, x);
-  Vector hidden = multiply(weights.up, matrix, x);
+  const Vector gate = add_bias(multiply(weights.gate, matrix, x), weights.gate_bias);
+  Vector hidden = add_bias(multiply(weights.up, matrix, x), weights.up_bias);
   for (size_t i = 0; i < hidden.size(); ++i) hidden[i] *= gate[i] / (1 + std::exp(-gate[i]));
-  return multiply(weights.down, matrix, hidden);
+  return add_bias(multiply(weights.down, matrix, hidden), weights.down_bias);
 }
 
 void Interpreter::store(CacheId cache, const Row& at, int head, const Vector& first, const Vector& second) {
@@ -229,8 +234,7 @@ void Interpreter::run(const op::AddNorm& op, int row) {
 }
 
 void Interpreter::run(const op::Linear& op, int row) {
-  write(op.out, row, multiply(op.weight, 0, read(op.in, row)));
-  if (op.bias) add_scaled(view(op.out, row), 1, weights_[*op.bias]);
+  write(op.out, row, add_bias(multiply(op.weight, 0, read(op.in, row)), op.bias));
 }
 
 void Interpreter::run(const op::Mlp& op, int row) { write(op.out, row, gated(op.weights, 0, read(op.in, row))); }

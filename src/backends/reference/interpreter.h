@@ -47,6 +47,7 @@ class Interpreter final : public Executor {
   std::span<float> entry(CacheId cache, const SequenceRun& run, int position, int head);
 
   Vector normalise(Vector x, const std::optional<RmsNorm>& norm) const;
+  Vector add_bias(Vector x, std::optional<WeightId> bias) const;
   Vector rotate(Vector x, const Rotation& rotation, int row);
   Vector multiply(WeightId weight, int matrix, Vector x) const;
   Vector gated(const op::GatedWeights& weights, int matrix, const Vector& x) const;
