@@ -33,7 +33,7 @@ ModelCost::ModelCost(const Program& program, const Footprint& footprint)
   const auto attend = [&](const Value& query, const Value& out) {
     (rows_of(out) == Rows::Tokens ? token_key_operations_ : output_key_operations_) += 2.0 * (query.width + out.width);
   };
-  for (const Op& any : program.ops) {
+  for (const Op& any : program.ops_of(Pass::Main)) {
     if (const auto* op = std::get_if<op::Linear>(&any)) multiply(op->in, {op->weight});
     if (const auto* op = std::get_if<op::Sample>(&any)) multiply(op->in, {op->head});
     if (const auto* op = std::get_if<op::Attention>(&any)) attend(op->query, op->out);

@@ -1,16 +1,16 @@
 #pragma once
 
 #include "checkpoint/config.h"
-#include "program/program.h"
+#include "models/decoder.h"
 
 // One file each. Defaults for absent keys are those of transformers.
 namespace minke::models {
 
-Program llama(const Config& config);
-Program qwen2(const Config& config);
-Program qwen3(const Config& config);
-Program qwen3_moe(const Config& config);
-Program deepseek_v2(const Config& config);
-Program deepseek_v3(const Config& config);
+Decoder llama(const Config& config);
+Decoder qwen2(const Config& config);
+Decoder qwen3(const Config& config);
+Decoder qwen3_moe(const Config& config);
+Decoder deepseek_v2(const Config& config);
+Decoder deepseek_v3(const Config& config);
 
 }  // namespace minke::models

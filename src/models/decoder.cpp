@@ -8,25 +8,6 @@
 namespace minke::models {
 namespace {
 
-float norm_epsilon(const Config& config) {
-  const double epsilon = config.number("rms_norm_eps", 1e-6);
-  if (epsilon < 0) throw InputError("rms_norm_eps in {} must not be negative.", config.name());
-  return static_cast<float>(epsilon);
-}
-
-void refuse_unknown_features(const Config& config) {
-  if (const std::string activation = config.text("hidden_act", "silu"); activation != "silu" && activation != "swish") {
-    throw InputError("{} sets hidden_act to {:.40}, and minke computes only silu.", config.name(), activation);
-  }
-  for (const std::string_view key : {"mlp_bias", "use_sliding_window"}) {
-    if (config.flag(key, false)) throw InputError("{} sets {}, which minke does not implement.", config.name(), key);
-  }
-  for (const std::string& type : config.texts("layer_types")) {
-    if (type == "full_attention") continue;
-    throw InputError("{} has a layer of type {:.40}, and minke computes only full_attention.", config.name(), type);
-  }
-}
-
 // The angles are computed once, by the first layer that needs them.
 auto shared_rotation(Rope rope, Pairing pairing) {
   return [rope = std::move(rope), pairing, made = std::optional<Rotation>()](Builder& b) mutable {
@@ -37,28 +18,10 @@ auto shared_rotation(Rope rope, Pairing pairing) {
 
 }  // namespace
 
-Program decoder(const Config& config, const Block& attention, const Block& feed_forward) {
-  refuse_unknown_features(config);
-  const Module model{"model"};
-  const float epsilon = norm_epsilon(config);
-  const int layers = config.size("num_hidden_layers");
-
-  Builder b;
-  const Value stream = b.embed(model / "embed_tokens", config.size("vocab_size"), config.size("hidden_size"));
-  for (int i = 0; i < layers; ++i) {
-    const Module layer = model / "layers" / i;
-    b.add(attention(b, b.norm(stream, {layer / "input_layernorm", epsilon}), layer / "self_attn", i));
-    b.add(feed_forward(b, b.norm(stream, {layer / "post_attention_layernorm", epsilon}), layer / "mlp", i));
-  }
-  const Value hidden = b.norm(stream, {model / "norm", epsilon});
-
-  b.allow_spare_tensors("rotary_emb.inv_freq");
-  b.allow_spare_tensors("lm_head.weight");
-  if (config.count("num_nextn_predict_layers", config.count("num_mtp_layers", 0)) > 0) {
-    b.allow_spare_tensors((model / "layers" / layers / "").path);
-  }
-  const bool tied = config.flag("tie_word_embeddings", false);
-  return std::move(b).sample(hidden, tied ? std::nullopt : std::optional(Module{"lm_head"}));
+float norm_epsilon(const Config& config) {
+  const double epsilon = config.number("rms_norm_eps", 1e-6);
+  if (epsilon < 0) throw InputError("rms_norm_eps in {} must not be negative.", config.name());
+  return static_cast<float>(epsilon);
 }
 
 Block grouped_attention(const Config& config, const GroupedAttention& options) {

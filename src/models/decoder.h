@@ -11,8 +11,14 @@ namespace minke::models {
 // A layer's attention or feed-forward half: from the normalised stream to what is added to it.
 using Block = std::function<Value(Builder&, Value in, const Module& module, int layer)>;
 
-// Embedding, pre-norm layers, final norm and head.
-Program decoder(const Config& config, const Block& attention, const Block& feed_forward);
+// What sets an architecture apart; models/passes.h puts the rest around it. It refers to its config, and serves one
+// pass, since its blocks remember what earlier layers computed.
+struct Decoder {
+  Block attention;
+  Block feed_forward;
+};
+
+float norm_epsilon(const Config& config);
 
 struct GroupedAttention {
   int default_head_width = 0;  // 0 divides the hidden size among the heads

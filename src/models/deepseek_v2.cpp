@@ -1,10 +1,9 @@
 #include "base/error.h"
 #include "models/architectures.h"
-#include "models/decoder.h"
 
 namespace minke::models {
 
-Program deepseek_v2(const Config& config) {
+Decoder deepseek_v2(const Config& config) {
   const std::string method = config.text("topk_method", "greedy");
   // No released V2 sets norm_topk_prob, and DeepSeek's code and transformers disagree on what it would mean.
   if ((method != "greedy" && method != "group_limited_greedy") || config.text("scoring_func", "softmax") != "softmax" ||
@@ -18,7 +17,7 @@ Program deepseek_v2(const Config& config) {
     routing.groups = config.size("n_group");
     routing.kept_groups = config.size("topk_group");
   }
-  return decoder(config, latent_attention(config), deepseek_mixture(config, routing, /*choice_bias=*/false));
+  return {latent_attention(config), deepseek_mixture(config, routing, /*choice_bias=*/false)};
 }
 
 }  // namespace minke::models

@@ -1,10 +1,9 @@
 #include "base/error.h"
 #include "models/architectures.h"
-#include "models/decoder.h"
 
 namespace minke::models {
 
-Program deepseek_v3(const Config& config) {
+Decoder deepseek_v3(const Config& config) {
   if (config.text("scoring_func", "sigmoid") != "sigmoid" || config.text("topk_method", "noaux_tc") != "noaux_tc") {
     throw InputError("DeepSeek-V3 routes by sigmoid and noaux_tc, and {} says otherwise.", config.name());
   }
@@ -14,7 +13,7 @@ Program deepseek_v3(const Config& config) {
                             .group_members = 2,
                             .normalise = config.flag("norm_topk_prob", true),
                             .scale = static_cast<float>(config.number("routed_scaling_factor", 2.5))};
-  return decoder(config, latent_attention(config), deepseek_mixture(config, routing, /*choice_bias=*/true));
+  return {latent_attention(config), deepseek_mixture(config, routing, /*choice_bias=*/true)};
 }
 
 }  // namespace minke::models

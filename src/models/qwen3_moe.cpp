@@ -1,11 +1,10 @@
 #include <algorithm>
 
 #include "models/architectures.h"
-#include "models/decoder.h"
 
 namespace minke::models {
 
-Program qwen3_moe(const Config& config) {
+Decoder qwen3_moe(const Config& config) {
   const bool bias = config.flag("attention_bias", false);
   const GroupedAttention attention{.input_bias = bias, .output_bias = bias, .head_norms = true};
 
@@ -16,11 +15,12 @@ Program qwen3_moe(const Config& config) {
   const std::vector<int> dense_layers = config.counts("mlp_only_layers");
   const int period = config.size("decoder_sparse_step", 1);
 
-  return decoder(config, grouped_attention(config, attention), [&](Builder& b, Value in, const Module& m, int layer) {
+  const auto feed_forward = [=, &config](Builder& b, Value in, const Module& m, int layer) {
     if (std::ranges::contains(dense_layers, layer) || (layer + 1) % period != 0)
       return dense_mlp(config)(b, in, m, layer);
     return b.mixture(in, {.module = m, .experts = experts, .width = width, .routing = routing});
-  });
+  };
+  return {grouped_attention(config, attention), feed_forward};
 }
 
 }  // namespace minke::models

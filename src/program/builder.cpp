@@ -37,10 +37,10 @@ bool makes_rows(const Op& op) {
 
 // Once the last cache is written, nobody reads a row that has no output. This moves the remaining ops to the output
 // rows, which spares a prompt most of its last layer.
-void narrow_to_outputs(Program& program) {
+void narrow_to_outputs(Program& program, size_t wide_ops) {
   auto& ops = program.ops;
   const auto needs_all_rows = [](const Op& op) { return writes_cache(op) || makes_rows(op); };
-  const auto cut = std::find_if(ops.rbegin(), ops.rend(), needs_all_rows).base();
+  const auto cut = std::find_if(ops.rbegin(), ops.rend() - wide_ops, needs_all_rows).base();
 
   // Buffers are numbered in the order of their first use.
   BufferId last_wide = 0;
@@ -69,6 +69,8 @@ void narrow_to_outputs(Program& program) {
 
 }  // namespace
 
+Builder::Builder(Program main) : program_(std::move(main)), main_ops_(program_.ops.size()), wide_ops_(main_ops_) {}
+
 Value Builder::buffer(int64_t width) {
   program_.buffers.push_back({Rows::Tokens, checked_width(width)});
   return {.buffer = static_cast<BufferId>(program_.buffers.size() - 1), .width = checked_width(width)};
@@ -87,6 +89,14 @@ WeightId Builder::matrix(WeightKind kind, std::initializer_list<Projection> proj
     weight.rows += checked_width(rows);
   }
   return add_weight(std::move(weight));
+}
+
+WeightId Builder::vocabulary_matrix(WeightKind kind, const Module& module, int columns) {
+  const std::string name = (module / "weight").path;
+  const auto tensor = [](const Weight& weight) -> const std::string& { return weight.matrices[0][0].tensor; };
+  const auto held = std::ranges::find(program_.weights, name, tensor);
+  if (held != program_.weights.end()) return static_cast<WeightId>(held - program_.weights.begin());
+  return matrix(kind, {{module, program_.vocabulary}}, columns);
 }
 
 WeightId Builder::vector(WeightKind kind, std::initializer_list<Projection> parts, std::string_view leaf) {
@@ -120,7 +130,7 @@ CacheId Builder::add_cache(const Cache& cache) {
 Value Builder::embed(const Module& table, int vocabulary, int width) {
   const Value out = buffer(width);
   program_.vocabulary = vocabulary;
-  embedding_ = matrix(WeightKind::Embedding, {{table, vocabulary}}, width);
+  embedding_ = vocabulary_matrix(WeightKind::Embedding, table, width);
   program_.ops.emplace_back(op::Embed{embedding_, out});
   return out;
 }
@@ -142,6 +152,14 @@ void Builder::add(Value addend) { pending_addend_ = addend; }
 Value Builder::norm(Value in, const NormSpec& spec) {
   const Value out = buffer(in.width);
   program_.ops.emplace_back(op::AddNorm{in, std::exchange(pending_addend_, {}), rms_norm(spec, in.width), out});
+  return out;
+}
+
+Value Builder::norms_side_by_side(Value left, const NormSpec& left_norm, Value right, const NormSpec& right_norm) {
+  const Value out = buffer(int64_t{left.width} + right.width);
+  program_.ops.emplace_back(op::AddNorm{left, {}, rms_norm(left_norm, left.width), out.columns(0, left.width)});
+  program_.ops.emplace_back(
+      op::AddNorm{right, {}, rms_norm(right_norm, right.width), out.columns(left.width, right.width)});
   return out;
 }
 
@@ -231,8 +249,14 @@ Value Builder::latent_attention(Value query, CacheId cache, const LatentAttentio
 
 void Builder::allow_spare_tensors(std::string name_part) { program_.spare_tensors.push_back(std::move(name_part)); }
 
+void Builder::hand_over(Value in, Rows rows) {
+  program_.ops.emplace_back(op::WriteHidden{in});
+  program_.hidden_width = in.width;
+  if (rows == Rows::Tokens) wide_ops_ = program_.ops.size();
+}
+
 Program Builder::sample(Value in, const std::optional<Module>& head) && {
-  if (head) return finish(op::Sample{in, matrix(WeightKind::Head, {{*head, program_.vocabulary}}, in.width)});
+  if (head) return finish(op::Sample{in, vocabulary_matrix(WeightKind::Head, *head, in.width)});
   program_.weights[embedding_].kind = WeightKind::Head;
   return finish(op::Sample{in, embedding_});
 }
@@ -241,7 +265,8 @@ Program Builder::write_hidden(Value in) && { return finish(op::WriteHidden{in});
 
 Program Builder::finish(Op last) {
   program_.ops.push_back(std::move(last));
-  narrow_to_outputs(program_);
+  narrow_to_outputs(program_, wide_ops_);
+  if (main_ops_ > 0) program_.draft_ops = program_.ops.size() - main_ops_;
   return std::move(program_);
 }
 

@@ -60,6 +60,10 @@ struct MixtureSpec {
 // Turns a forward pass into a Program. Model files say what is computed; this decides which ops do it.
 class Builder {
  public:
+  Builder() = default;
+  // Goes on to the program's draft pass. An embedding table or a head that both passes name is held once.
+  explicit Builder(Program main);
+
   // The start of a program, either way, is its residual stream.
   Value embed(const Module& table, int vocabulary, int width);
   Value read_hidden(int width);
@@ -69,6 +73,7 @@ class Builder {
   // Adds to the residual stream, as part of the next norm(), which must be of that stream.
   void add(Value addend);
   Value norm(Value in, const NormSpec& spec);
+  Value norms_side_by_side(Value left, const NormSpec& left_norm, Value right, const NormSpec& right_norm);
 
   // The projections of an attention block. Those that share an input run as one, and their outputs lie side by side.
   Value linear(Value in, std::initializer_list<Projection> projections, bool bias = false);
@@ -81,6 +86,9 @@ class Builder {
 
   void allow_spare_tensors(std::string name_part);
 
+  // Returns those rows of the value as the step's hidden states, and lets the pass go on.
+  void hand_over(Value in, Rows rows);
+
   // The end of a program, either way. Without a `head`, the embedding table serves as one.
   Program sample(Value in, const std::optional<Module>& head) &&;
   Program write_hidden(Value in) &&;
@@ -89,6 +97,7 @@ class Builder {
   Value buffer(int64_t width);
   WeightId add_weight(Weight weight);
   WeightId matrix(WeightKind kind, std::initializer_list<Projection> projections, int columns);
+  WeightId vocabulary_matrix(WeightKind kind, const Module& module, int columns);
   WeightId vector(WeightKind kind, std::initializer_list<Projection> parts, std::string_view leaf);
   op::GatedWeights gated_weights(WeightKind kind, const std::vector<Module>& modules, int outer, int64_t inner);
   RmsNorm rms_norm(const NormSpec& spec, int width);
@@ -96,6 +105,8 @@ class Builder {
   Program finish(Op last);
 
   Program program_;
+  size_t main_ops_ = 0;  // while a draft pass is built
+  size_t wide_ops_ = 0;  // the first so many stay on the token rows
   WeightId embedding_ = 0;
   std::optional<Value> pending_addend_;
   size_t matrices_ = 0;

@@ -53,6 +53,7 @@ struct Sampler {
   float top_p = 1;
   float min_p = 0;
   uint64_t seed = 0;  // a draw depends on this and the row's position alone
+  int lead = 0;       // added to that position, by a draft that predicts further ahead than the next token
 };
 
 struct TokenLogprob {
@@ -76,13 +77,18 @@ struct Output {
   bool finite = true;   // if not, the logits held a NaN or an infinity and the other results mean nothing
 };
 
+// Which of a program's lists of ops a step runs.
+enum class Pass { Main, Draft };
+
 // One forward pass. It and everything that it points to stay untouched from Executor::submit until Executor::wait.
 struct Step {
   std::vector<SequenceRun> runs;
   std::vector<Output> outputs;  // in the order of the runs
-  // For programs that take or return hidden states: a row per token, and a row per output.
+  // For passes that take or return hidden states. They take a row per token, all before they return any, so the two may
+  // be the same memory. They return a row per output, or per token where a main pass feeds an MTP layer.
   std::span<const float> hidden_in;
   std::span<float> hidden_out;
+  Pass pass = Pass::Main;
 };
 
 }  // namespace minke

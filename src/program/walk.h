@@ -5,10 +5,11 @@
 
 namespace minke {
 
-// Calls run(index) for each op in turn, and shows the process's activity which one it is.
-void walk_ops(const Program& program, auto run) {
-  for (size_t index = 0; index < program.ops.size(); ++index) {
-    const RunningOp running(std::visit([](const auto& op) { return op.kName; }, program.ops[index]), index);
+// Calls run(index) for each op of the pass in turn, and shows the process's activity which one it is.
+void walk_ops(const Program& program, Pass pass, auto run) {
+  for (const Op& op : program.ops_of(pass)) {
+    const size_t index = &op - program.ops.data();
+    const RunningOp running(std::visit([](const auto& typed) { return typed.kName; }, op), index);
     run(index);
   }
 }

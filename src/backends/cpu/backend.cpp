@@ -61,7 +61,8 @@ class CpuExecutor final : public Executor {
     if (first_node_ && std::exchange(caller_, std::this_thread::get_id()) != std::this_thread::get_id()) {
       run_this_thread_on(*first_node_);
     }
-    walk_ops(bound_.machine().program, [&](size_t op) { bound_.stages()[op](); });
+    const Machine& machine = bound_.machine();
+    walk_ops(machine.program, machine.step().pass, [&](size_t op) { bound_.stages()[op](); });
   }
 
   void copy_page(PageId from, PageId to) override {

@@ -95,7 +95,7 @@ void Interpreter::submit(Step& step) {
 }
 
 void Interpreter::wait() {
-  walk_ops(program_, [&](size_t index) {
+  walk_ops(program_, step_->pass, [&](size_t index) {
     Op op = program_.ops[index];
     // An op's last value says which rows it runs on.
     Rows rows = Rows::Tokens;
