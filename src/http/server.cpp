@@ -14,9 +14,9 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
-#include <sys/resource.h>
 
 #include "base/error.h"
+#include "base/open_files.h"
 #include "http/call.h"
 
 namespace minke::http {
@@ -340,14 +340,6 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   Clock::time_point last_sent_;
 };
 
-// The usual soft limit of 1024 descriptors is far below the limit on connections.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 }  // namespace
 
 class Server::Listener {
@@ -358,7 +350,7 @@ class Server::Listener {
     shared_.board->post = [weak = std::weak_ptr(shared_.io)](std::function<void()> task) {
       if (const auto io = weak.lock()) asio::post(*io, std::move(task));
     };
-    raise_descriptor_limit();
+    raise_open_file_limit();
     try {
       asio::ip::basic_resolver<tcp, Executor> resolver(*shared_.io);
       endpoint_ = *resolver.resolve(host, std::to_string(port), tcp::resolver::numeric_service).begin();

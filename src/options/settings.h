@@ -20,6 +20,8 @@ struct Settings {
   std::string dtype = "auto";
   std::string kv_cache_dtype = "auto";
   std::string quantization;
+  std::string kt_weight_path;
+  std::string kt_method;
 
   std::string device = "auto";
   std::string cpu_isa = "auto";
