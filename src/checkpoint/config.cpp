@@ -51,6 +51,11 @@ int Config::whole(std::string_view key, const Json& value, int least) const {
   return static_cast<int>(number);
 }
 
+double Config::real(std::string_view key, const Json& value) const {
+  if (!value.is_number()) reject(key, value, "a number");
+  return value.get<double>();
+}
+
 std::string Config::string(std::string_view key, const Json& value) const {
   if (!value.is_string()) reject(key, value, "a string");
   return value.get<std::string>();
@@ -69,10 +74,7 @@ int Config::count(std::string_view key, std::optional<int> fallback) const {
 }
 
 double Config::number(std::string_view key, std::optional<double> fallback) const {
-  if (fallback && !has(key)) return *fallback;
-  const Json& value = require(key);
-  if (!value.is_number()) reject(key, value, "a number");
-  return value.get<double>();
+  return fallback && !has(key) ? *fallback : real(key, require(key));
 }
 
 bool Config::flag(std::string_view key, bool fallback) const {
@@ -92,6 +94,12 @@ std::vector<int> Config::counts(std::string_view key) const {
   return counts;
 }
 
+std::vector<double> Config::numbers(std::string_view key) const {
+  std::vector<double> numbers;
+  for (const Json* item : items(key)) numbers.push_back(real(key, *item));
+  return numbers;
+}
+
 std::vector<std::string> Config::texts(std::string_view key) const {
   std::vector<std::string> texts;
   for (const Json* item : items(key)) texts.push_back(string(key, *item));
@@ -102,6 +110,12 @@ std::optional<Config> Config::section(std::string_view key) const {
   const Json* value = find(key);
   if (value == nullptr) return std::nullopt;
   return Config(*value, fmt::format("{} of {}", key, name_));
+}
+
+std::vector<Config> Config::sections(std::string_view key) const {
+  std::vector<Config> sections;
+  for (const Json* item : items(key)) sections.emplace_back(*item, fmt::format("{} of {}", key, name_));
+  return sections;
 }
 
 }  // namespace minke

@@ -36,15 +36,18 @@ class Config {
 
   // One value or a list of them; empty if absent.
   std::vector<int> counts(std::string_view key) const;
+  std::vector<double> numbers(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
 
   std::optional<Config> section(std::string_view key) const;
+  std::vector<Config> sections(std::string_view key) const;
 
  private:
   const Json* find(std::string_view key) const;
   const Json& require(std::string_view key) const;
   std::vector<const Json*> items(std::string_view key) const;
   int whole(std::string_view key, const Json& value, int least) const;
+  double real(std::string_view key, const Json& value) const;
   std::string string(std::string_view key, const Json& value) const;
   [[noreturn]] void reject(std::string_view key, const Json& value, std::string_view wanted) const;
 

@@ -7,7 +7,10 @@
 
 namespace minke {
 
-// The folder's config.json, with its keys replaced by those of `overrides`, the text of a JSON object.
+// With its keys replaced by those of `overrides`, the text of a JSON object.
+Config overridden_config(Json config, std::string name, std::string_view overrides);
+
+// The folder's config.json, likewise.
 Config read_model_config(const std::filesystem::path& folder, std::string_view overrides);
 
 // The folder's generation_config.json, which is empty if there is none.

@@ -5,7 +5,11 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "checkpoint/gguf/configs.h"
+#include "checkpoint/gguf/tensors.h"
+#include "checkpoint/gguf/variants.h"
 #include "checkpoint/hub/repository.h"
+#include "checkpoint/model_config.h"
 #include "checkpoint/safetensors.h"
 
 namespace minke {
@@ -16,8 +20,8 @@ constexpr uint64_t kLargestSmallFile = 256 * kMiB;
 std::unique_ptr<hub::Repository> open_repository(const std::string& id, const std::string& revision,
                                                  const std::string& download_dir, const std::string& known_file) {
   if (std::filesystem::exists(id)) {
-    throw InputError("{} is a file, and a model is a folder.", id)
-        .with_fix("name the folder that holds {}.", known_file);
+    throw InputError("{} is a file, and a model is a folder or a .gguf file.", id)
+        .with_fix("name the folder that holds {}, or add --load-format gguf if this is GGUF.", known_file);
   }
   if (!hub::is_model_id(id)) {
     throw InputError("{:.200} is neither a folder nor a Hugging Face id of the form owner/name.", id);
@@ -26,13 +30,101 @@ std::unique_ptr<hub::Repository> open_repository(const std::string& id, const st
   return std::make_unique<hub::Repository>(hub::read_settings(download_dir), id, revision, known_file);
 }
 
+class HubFile final : public WeightFile {
+ public:
+  HubFile(hub::Repository& repository, const std::string& id, const hub::RemoteFile& file)
+      : WeightFile(fmt::format("{} of {}", file.name, id), file.bytes), repository_(repository), file_(file) {}
+
+  void read(uint64_t offset, std::span<std::byte> out) const override { repository_.read(file_, offset, out); }
+
+ private:
+  hub::Repository& repository_;
+  hub::RemoteFile file_;
+};
+
 }  // namespace
 
-ModelFolder::ModelFolder(const std::string& folder_or_id, ModelParts parts, const std::string& revision,
-                         const std::string& download_dir)
-    : id_(folder_or_id), path_(folder_or_id) {
-  if (std::filesystem::is_directory(path_)) return;
+ModelFolder::ModelFolder(const std::string& name, ModelParts parts, const std::string& revision,
+                         const std::string& download_dir) {
+  const size_t colon = std::filesystem::exists(name) ? std::string::npos : name.rfind(':');
+  const std::string variant = colon == std::string::npos ? "" : name.substr(colon + 1);
+  path_ = id_ = name.substr(0, colon);
+  if (std::filesystem::is_directory(path_)) {
+    find_local_gguf(parts, variant);
+  } else if (variant.empty() &&
+             (gguf::has_gguf_extension(id_) || (parts.prefer_gguf && std::filesystem::exists(id_)))) {
+    if (!std::filesystem::exists(id_)) throw InputError("There is no file {:.300}.", id_);
+    path_ = path_.parent_path();
+    open_gguf(std::filesystem::path(id_).filename());
+  } else {
+    repository_ = open_repository(id_, revision.empty() ? "main" : revision, download_dir,
+                                  parts.config ? "config.json" : "tokenizer.json");
+    path_ = repository_->snapshot();
+    if (!variant.empty() || (parts.prefer_gguf && !remote_variants().empty())) {
+      find_remote_gguf(variant);
+    } else {
+      fetch_configs(parts);
+    }
+  }
+}
 
+ModelFolder::~ModelFolder() = default;
+
+Config ModelFolder::config(std::string_view overrides) const {
+  return gguf_ ? gguf::model_config(*gguf_, overrides) : read_model_config(path_, overrides);
+}
+
+Config ModelFolder::generation_config() const {
+  return gguf_ ? gguf::generation_config(*gguf_) : read_generation_config(path_);
+}
+
+std::unique_ptr<TensorFiles> ModelFolder::open_weights() const {
+  if (gguf_) return gguf::open_tensors(gguf_);
+  return weights_are_remote() ? nullptr : open_safetensors(path_);
+}
+
+void ModelFolder::find_local_gguf(ModelParts parts, const std::string& variant) {
+  const bool has_other_format = parts.weights  ? has(kSafetensorsFile) || has(kSafetensorsIndex)
+                                : parts.config ? has("config.json")
+                                               : has("tokenizer.json");
+  if (variant.empty() && has_other_format && !parts.prefer_gguf) return;
+  const auto variants = gguf::Variants::in_folder(path_);
+  if (variant.empty() && variants.empty()) return;
+  const auto chosen = variants.find(variant);
+  if (!chosen) variants.refuse(id_, variant);
+  open_gguf(*chosen);
+}
+
+void ModelFolder::find_remote_gguf(const std::string& variant) {
+  if (variant.empty()) remote_variants().refuse(id_, variant);
+  if (const auto cached = gguf::Variants::in_folder(path_).find(variant)) return open_gguf(*cached);
+  if (repository_->offline()) {
+    throw InputError("{}:{:.80} is not in the cache, and HF_HUB_OFFLINE forbids downloading it.", id_, variant);
+  }
+  const gguf::Variants variants = remote_variants();
+  const auto chosen = variants.find(variant);
+  if (!chosen) variants.refuse(id_, variant);
+  open_gguf(*chosen);
+}
+
+gguf::Variants ModelFolder::remote_variants() const {
+  if (repository_->offline()) return gguf::Variants::in_folder(path_);
+  std::vector<std::string> names = repository_->list_files();
+  std::erase_if(names, [](const std::string& name) { return !stays_inside_folder(name); });
+  return gguf::Variants(names);
+}
+
+void ModelFolder::open_gguf(const std::string& name) {
+  gguf_names_ = gguf::part_names(name);
+  std::vector<std::unique_ptr<WeightFile>> files;
+  for (const std::string& part : gguf_names_) {
+    files.push_back(!repository_ || has(part) ? open_weight_file(path_ / part)
+                                              : std::make_unique<HubFile>(*repository_, id_, describe(part)));
+  }
+  gguf_ = std::make_shared<const gguf::Checkpoint>(std::move(files));
+}
+
+void ModelFolder::fetch_configs(ModelParts parts) {
   std::vector<std::string> needed;
   std::vector<std::string> wanted;
   if (parts.config) {
@@ -44,8 +136,6 @@ ModelFolder::ModelFolder(const std::string& folder_or_id, ModelParts parts, cons
     wanted.insert(wanted.end(), {"tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
                                  "chat_template.json", "additional_chat_templates/tool_use.jinja"});
   }
-  repository_ = open_repository(id_, revision.empty() ? "main" : revision, download_dir, needed.front());
-  path_ = repository_->snapshot();
 
   // A download of the whole repository leaves no record of the optional files that it does not have.
   const bool has_needed = std::ranges::all_of(needed, [&](const std::string& name) { return has(name); });
@@ -57,27 +147,19 @@ ModelFolder::ModelFolder(const std::string& folder_or_id, ModelParts parts, cons
   wanted.insert(wanted.end(), needed.begin(), needed.end());
   fetch_small_files(wanted);
   for (const std::string& name : needed) {
-    if (!has(name)) throw InputError("{} has no {}.", id_, name);
+    if (!has(name)) refuse_missing(name);
   }
 }
 
-ModelFolder::~ModelFolder() = default;
-
 bool ModelFolder::weights_are_remote() const {
   if (!repository_) return false;
-  const auto names = safetensors_file_names(path_);
-  return names.empty() || !std::ranges::all_of(names, [&](const std::string& name) { return has(name); });
+  return !std::ranges::all_of(weight_names(), [&](const std::string& name) { return has(name); });
 }
 
 uint64_t ModelFolder::check_weight_download() {
-  auto names = safetensors_file_names(path_);
-  if (names.empty()) names = {kSafetensorsFile};
   remote_weights_.clear();
-  for (const std::string& name : names) {
-    if (has(name)) continue;
-    auto file = repository_->describe(name);
-    if (!file) throw InputError("{} has no {}, and minke reads only safetensors weights.", id_, name);
-    remote_weights_.push_back(std::move(*file));
+  for (const std::string& name : weight_names()) {
+    if (!has(name)) remote_weights_.push_back(describe(name));
   }
   return repository_->check_room_for(remote_weights_);
 }
@@ -87,9 +169,31 @@ void ModelFolder::fetch_weights() {
   log::info("Downloading {} of weights to {}", format_bytes(repository_->check_room_for(remote_weights_)),
             path_.string());
   repository_->download(remote_weights_);
+  if (gguf_) open_gguf(std::string(gguf_names_.front()));
 }
 
 bool ModelFolder::has(const std::string& name) const { return std::filesystem::exists(path_ / name); }
+
+std::vector<std::string> ModelFolder::weight_names() const {
+  if (gguf_) return gguf_names_;
+  std::vector<std::string> names = safetensors_file_names(path_);
+  if (names.empty()) names = {kSafetensorsFile};
+  return names;
+}
+
+hub::RemoteFile ModelFolder::describe(const std::string& name) const {
+  auto file = repository_->describe(name);
+  if (!file) refuse_missing(name);
+  return std::move(*file);
+}
+
+// Many repositories of GGUF files also have some of the original's small files.
+void ModelFolder::refuse_missing(const std::string& name) const {
+  if (gguf_names_.empty()) {
+    if (const gguf::Variants variants = remote_variants(); !variants.empty()) variants.refuse(id_, "");
+  }
+  throw InputError("{} has no {}.", id_, name);
+}
 
 void ModelFolder::fetch_small_files(const std::vector<std::string>& names) {
   std::vector<hub::RemoteFile> files;

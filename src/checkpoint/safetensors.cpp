@@ -2,18 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstring>
 #include <set>
 #include <unordered_map>
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/split.h"
+#include "checkpoint/weight_file.h"
 
 namespace minke {
 namespace {
@@ -21,7 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
-constexpr const char* kFetchAgain = "download that file again.";
 
 struct StoredType {
   std::string_view name;
@@ -48,32 +42,15 @@ constexpr std::array<StoredType, 16> kStoredTypes{{{"BF16", 2, DType::BF16},
 
 class Shard {
  public:
-  explicit Shard(const fs::path& path)
-      : path_(path.string()), file_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (!file_ && errno == ENOENT) throw InputError("The shard {} is missing.", path_).with_fix(kFetchAgain);
-    struct stat status{};
-    if (!file_ || fstat(file_.get(), &status) != 0) fail_to_read();
-    if (!S_ISREG(status.st_mode)) throw InputError("{} is not a regular file.", path_);
-    size_ = status.st_size;
-  }
+  explicit Shard(const fs::path& path) : file_(open_weight_file(path)) {}
 
-  const std::string& path() const { return path_; }
-
-  void read(uint64_t offset, std::span<std::byte> out) const {
-    while (!out.empty()) {
-      const ssize_t got = pread(file_.get(), out.data(), out.size(), static_cast<off_t>(offset));
-      if (got < 0 && errno == EINTR) continue;
-      if (got < 0) fail_to_read();
-      if (got == 0) throw InputError("{} shrank while it was being read.", path_);
-      out = out.subspan(got);
-      offset += got;
-    }
-  }
+  const std::string& path() const { return file_->name(); }
+  void read(uint64_t offset, std::span<std::byte> out) const { file_->read(offset, out); }
 
   // Its tensors in file order. They cover the rest of the file exactly.
   std::vector<TensorInfo> read_header(uint32_t file) const {
     const std::string text = header_text();
-    const Json header = parse_json(text, "The header of " + path_);
+    const Json header = parse_json(text, "The header of " + path());
     if (!header.is_object()) fail("its header is not a JSON object");
 
     uint64_t end = sizeof(uint64_t) + text.size();
@@ -90,24 +67,18 @@ class Shard {
         fail(fmt::format("{:.200} does not start where the tensor before it ends", tensor.name));
       end += tensor.bytes;
     }
-    if (size_ < end) fail_truncated(end);
-    if (size_ > end) fail(fmt::format("it has {} bytes and its header accounts for {}", size_, end));
+    file_->require_bytes(end);
+    if (file_->size() > end) fail(fmt::format("it has {} bytes and its header accounts for {}", file_->size(), end));
     return tensors;
   }
 
  private:
   std::string header_text() const {
-    constexpr std::string_view kLfsPointer = "version https://git-lfs";
-    std::string start(std::min<uint64_t>(size_, kLfsPointer.size()), '\0');
-    read(0, std::as_writable_bytes(std::span(start)));
-    if (start == kLfsPointer) {
-      throw InputError("{} is a Git LFS pointer, not the weights.", path_).with_fix("run git lfs pull in that folder.");
-    }
     uint64_t length = 0;
-    if (size_ < sizeof length) fail_truncated(sizeof length);
-    std::memcpy(&length, start.data(), sizeof length);
+    file_->require_bytes(sizeof length);
+    read(0, std::as_writable_bytes(std::span(&length, 1)));
     if (length > kMaxHeaderBytes) fail("it does not start with a safetensors header");
-    if (size_ < sizeof length + length) fail_truncated(sizeof length + length);
+    file_->require_bytes(sizeof length + length);
     std::string text(length, '\0');
     read(sizeof length, std::as_writable_bytes(std::span(text)));
     return text;
@@ -145,19 +116,9 @@ class Shard {
     return tensor;
   }
 
-  [[noreturn]] void fail(std::string_view cause) const {
-    throw InputError("{} is damaged: {}.", path_, cause).with_fix(kFetchAgain);
-  }
+  [[noreturn]] void fail(std::string_view cause) const { file_->fail(cause); }
 
-  [[noreturn]] void fail_truncated(uint64_t needed) const {
-    throw InputError("{} is truncated: it has {} bytes and needs {}.", path_, size_, needed).with_fix(kFetchAgain);
-  }
-
-  [[noreturn]] void fail_to_read() const { throw InputError("{} cannot be read: {}.", path_, std::strerror(errno)); }
-
-  std::string path_;
-  Descriptor file_;
-  uint64_t size_ = 0;
+  std::unique_ptr<WeightFile> file_;
 };
 
 class SafetensorsFiles final : public TensorFiles {

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "api/context.h"
-#include "checkpoint/model_config.h"
-#include "checkpoint/safetensors.h"
 
 namespace minke {
 namespace {
@@ -40,8 +38,8 @@ Launch::Launch(const Settings& settings, const HostFacts& host, Weightless weigh
   bool sizing_only = false;
   const bool has_config = attempt(findings_.problems, "model", [&] {
     read_configs();
-    sizing_only = weightless == Weightless::Size && wants_weights() && !folder_->weights_are_remote() &&
-                  holds_only_configs(folder_->path());
+    sizing_only = weightless == Weightless::Size && wants_weights() && !folder_->gguf() &&
+                  !folder_->weights_are_remote() && holds_only_configs(folder_->path());
   });
   if (sizing_only) {
     findings_.notes.emplace_back("Planned from config.json alone; serve also needs the weights and the tokenizer.");
@@ -61,7 +59,7 @@ Launch::Launch(const Settings& settings, const HostFacts& host, Weightless weigh
 }
 
 void Launch::fetch_weights() {
-  if (!wants_weights() || tensors_) return;
+  if (!wants_weights() || !folder_->weights_are_remote()) return;
   if (attempt(findings_.problems, "download", [&] { folder_->fetch_weights(); })) {
     attempt(findings_.problems, "weights", [&] { read_weight_headers(); });
   }
@@ -88,13 +86,20 @@ ServedModel Launch::served_model(Engine& engine) const {
 void Launch::read_configs() {
   const bool own_tokenizer = !settings_.skip_tokenizer_init && settings_.tokenizer_path == settings_.model_path;
   folder_.emplace(settings_.model_path,
-                  ModelParts{.config = true, .tokenizer = own_tokenizer, .weights = wants_weights()},
+                  ModelParts{.config = true,
+                             .tokenizer = own_tokenizer,
+                             .weights = wants_weights(),
+                             .prefer_gguf = settings_.load_format == "gguf"},
                   settings_.revision, settings_.download_dir);
-  if (!settings_.revision.empty() && folder_->path() == settings_.model_path) {
-    findings_.notes.emplace_back("--revision is without effect, because the model is a folder.");
+  if (!settings_.revision.empty() && !folder_->is_from_hub()) {
+    findings_.notes.emplace_back("--revision is without effect, because the model is not from the hub.");
   }
-  const Config config = read_model_config(folder_->path(), settings_.json_model_override_args);
-  const Config generation = read_generation_config(folder_->path());
+  if (settings_.load_format == (folder_->gguf() ? "safetensors" : "gguf")) {
+    findings_.notes.push_back(fmt::format("--load-format {} is without effect, because the model is in another format.",
+                                          settings_.load_format));
+  }
+  const Config config = folder_->config(settings_.json_model_override_args);
+  const Config generation = folder_->generation_config();
   for (const Config* source : {&config, &generation}) {
     for (const int token : source->counts("eos_token_id")) described_.end_tokens.push_back(token);
   }
@@ -119,9 +124,7 @@ void Launch::read_text() {
   findings_.notes.insert(findings_.notes.end(), text_->notes.begin(), text_->notes.end());
 }
 
-void Launch::read_weight_headers() {
-  if (!folder_->weights_are_remote()) tensors_ = open_safetensors(folder_->path());
-}
+void Launch::read_weight_headers() { tensors_ = folder_->open_weights(); }
 
 void Launch::replan() {
   plan_ = config_ ? make_plan({settings_, *config_, tensors_.get(), host_, tokenizer_bytes_}) : Plan();

@@ -80,6 +80,15 @@ void apply_yarn(Rope& rope, const Config& section, int original, double theta) {
   rope.magnitude = static_cast<float>(section.number("attention_factor", magnitude));
 }
 
+// How a GGUF file gives Llama 3's scaling.
+void apply_divisors(Rope& rope, const Config& section) {
+  const std::vector<double> divisors = section.numbers("frequency_divisors");
+  if (divisors.size() != rope.frequencies.size() || !std::ranges::all_of(divisors, [](double x) { return x > 0; })) {
+    throw InputError("{} needs {} frequency divisors, each above zero.", section.name(), rope.frequencies.size());
+  }
+  for (size_t pair = 0; pair < divisors.size(); ++pair) rope.frequencies[pair] /= static_cast<float>(divisors[pair]);
+}
+
 }  // namespace
 
 Rope read_rope(const Config& config, int width) {
@@ -107,6 +116,7 @@ Rope read_rope(const Config& config, int width) {
     throw InputError("{} asks for RoPE type {:.40}, and minke knows default, linear, llama3 and yarn.", config.name(),
                      type);
   }
+  if (section.has("frequency_divisors")) apply_divisors(rope, section);
   return rope;
 }
 

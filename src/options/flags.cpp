@@ -8,13 +8,14 @@ constexpr int64_t kMostTokens = 1 << 30;
 // clang-format off
 std::vector<Flag> model_flags() {
   return {
-    {"--model-path --model", &Settings::model_path, "MODEL", "A folder, or a Hugging Face id such as Qwen/Qwen3-0.6B"},
+    {"--model-path --model", &Settings::model_path, "MODEL",
+     "A folder, a GGUF file, or a Hugging Face id such as Qwen/Qwen3-0.6B; ID:Q4_K_M picks a GGUF variant"},
     {"--tokenizer-path", &Settings::tokenizer_path, "MODEL", "Where the tokenizer is, if not with the model"},
     {"--served-model-name", &Settings::served_model_name, "NAME", "The model's name in the API, if not its path"},
     {"--revision", &Settings::revision, "REVISION", "The branch, tag or commit to download, if not main"},
     {"--download-dir", &Settings::download_dir, "FOLDER", "The download cache, if not Hugging Face's own"},
     {"--load-format", &Settings::load_format, "FORMAT", "Where weights come from; dummy makes random ones",
-     "auto safetensors dummy"},
+     "auto safetensors gguf dummy"},
     {.names = "--json-model-override-args", .member = &Settings::json_model_override_args, .value = "JSON",
      .help = "Keys that replace those of config.json", .text = TextKind::JsonObject},
     {"--dtype", &Settings::dtype, "TYPE", "The precision of the weights; auto keeps what is stored",

@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import os
 import shutil
 import ssl
 import subprocess
@@ -11,7 +10,7 @@ from urllib.parse import urlsplit
 
 import huggingface_hub
 import pytest
-from support.hub import COMMIT, MockHub, blob_hash
+from support.hub import COMMIT, MockHub, blob_hash, isolated_environment
 from support.server import READY, Server, plan, refusal
 
 MODEL = MockHub.model
@@ -28,10 +27,7 @@ def hub(tiny_llama):
 
 @pytest.fixture
 def env(hub, tmp_path):
-    """Points minke at the mock and at an empty cache, and at nothing that this machine has set."""
-    ours = [name for name in os.environ if name.startswith(("HF_", "HUGGING")) or name.lower().endswith("_proxy")]
-    ours += ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "XDG_CACHE_HOME", "TRANSFORMERS_OFFLINE"]
-    return dict.fromkeys(ours) | {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path}
+    return isolated_environment(hub, tmp_path)
 
 
 @pytest.fixture

@@ -21,8 +21,11 @@ constexpr int kQuestionAttempts = 3;
 constexpr int kDownloadAttempts = 8;  // in a row that get no further
 
 constexpr uint64_t kLargestFile = uint64_t{1} << 50;
+constexpr uint64_t kLargestListing = 16 * kMiB;
 
 void pause_after(int failures) { std::this_thread::sleep_for(std::chrono::milliseconds(125 << failures)); }
+
+Reply ended_early() { return {.failure = "the file ended early", .worth_retrying = true}; }
 
 uint64_t size_if_present(const std::filesystem::path& path) {
   return std::filesystem::exists(path) ? std::filesystem::file_size(path) : 0;
@@ -68,8 +71,10 @@ Repository::Repository(Settings settings, std::string id, std::string revision, 
       commit_(cache_.commit_of(revision_)) {
   if (!commit_.empty()) return;
   const Reply reply = ask_about(revision_, known_file);
-  if (!reply.failure.empty()) fail(reply, known_file);
-  commit_ = reply.header("x-repo-commit");
+  // A repository of GGUF files has none whose name is known beforehand.
+  const auto listing = reply.status == 404 ? ask_for_listing(revision_) : std::nullopt;
+  if (!reply.failure.empty() && !listing) fail(reply, known_file);
+  commit_ = listing ? listing->text("sha", "") : reply.header("x-repo-commit");
   if (!is_commit_hash(commit_)) {
     throw InputError("{} does not say which commit {} is at.", connection().name(), id_)
         .with_fix("check that HF_ENDPOINT names a Hugging Face hub or a mirror of it.");
@@ -100,6 +105,36 @@ std::optional<RemoteFile> Repository::describe(const std::string& name) {
                      id_);
   }
   return RemoteFile{name, std::string(pieces[0]), static_cast<uint64_t>(*bytes)};
+}
+
+std::vector<std::string> Repository::list_files() {
+  std::vector<std::string> names;
+  if (const auto listing = offline() ? std::nullopt : ask_for_listing(commit_)) {
+    for (const Config& file : listing->sections("siblings")) names.push_back(file.text("rfilename"));
+  }
+  return names;
+}
+
+void Repository::read(const RemoteFile& file, uint64_t offset, std::span<std::byte> out) {
+  uint64_t unwanted = 0;
+  const BodySink copy = [&](std::string_view bytes) {
+    const size_t skipped = std::min<uint64_t>(unwanted, bytes.size());
+    const size_t count = std::min(out.size(), bytes.size() - skipped);
+    std::memcpy(out.data(), bytes.data() + skipped, count);
+    unwanted -= skipped;
+    offset += count;
+    out = out.subspan(count);
+    return !out.empty();
+  };
+  Reply reply;
+  for (int attempt = 1; !out.empty(); ++attempt) {
+    unwanted = reply.range_refused ? offset : 0;
+    reply = connection().get(url_path(commit_, file.name), offset - unwanted, copy);
+    if (out.empty()) return;
+    if (reply.failure.empty()) reply = ended_early();
+    if (!reply.worth_retrying || attempt == kQuestionAttempts) fail(reply, file.name);
+    pause_after(attempt);
+  }
 }
 
 uint64_t Repository::check_room_for(std::span<const RemoteFile> files) const {
@@ -153,6 +188,19 @@ Reply Repository::ask_about(const std::string& revision, const std::string& name
   }
 }
 
+std::optional<Config> Repository::ask_for_listing(const std::string& revision) {
+  for (int attempt = 1;; ++attempt) {
+    std::string body;
+    const Reply reply =
+        connection().get(fmt::format("/api/models/{}/revision/{}", id_, escape_url(revision)), 0,
+                         [&](std::string_view bytes) { return (body += bytes).size() <= kLargestListing; });
+    if (reply.failure.empty()) return Config::parse(body, fmt::format("The hub's listing of {}", id_));
+    if (!reply.worth_retrying) return std::nullopt;
+    if (attempt == kQuestionAttempts) fail(reply, "The list of files");
+    pause_after(attempt);
+  }
+}
+
 void Repository::download_blob(const RemoteFile& file, Tally& tally) {
   const std::filesystem::path partial = cache_.partial_blob(file.hash);
   // What an earlier run left behind may be what is wrong, so a resumed file gets a second chance from its start.
@@ -184,7 +232,7 @@ void Repository::complete_partial_blob(const RemoteFile& file, Tally& tally) {
   for (int failures = 0; have < file.bytes;) {
     Reply reply = connection().get(url_path(commit_, file.name), have, append);
     if (write_error != 0 || have >= file.bytes) break;
-    if (reply.failure.empty()) reply = {.failure = "the file ended early", .worth_retrying = true};
+    if (reply.failure.empty()) reply = ended_early();
     failures = have > furthest ? 1 : failures + 1;
     furthest = std::max(furthest, have);
     if (!reply.worth_retrying || failures == kDownloadAttempts) fail(reply, file.name);

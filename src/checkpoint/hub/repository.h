@@ -6,7 +6,9 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "checkpoint/config.h"
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/connection.h"
 #include "checkpoint/hub/settings.h"
@@ -34,6 +36,12 @@ class Repository {
   // Nothing if the commit has no such file.
   std::optional<RemoteFile> describe(const std::string& name);
 
+  // The names of the commit's files; none if the hub cannot be asked, or does not tell.
+  std::vector<std::string> list_files();
+
+  // Part of a file, unverified and past the cache.
+  void read(const RemoteFile& file, uint64_t offset, std::span<std::byte> out);
+
   // Throws unless the disk has room for what is still to come of these files, and returns that amount.
   uint64_t check_room_for(std::span<const RemoteFile> files) const;
 
@@ -46,6 +54,7 @@ class Repository {
   Connection& connection();
   std::string url_path(const std::string& revision, const std::string& name) const;
   Reply ask_about(const std::string& revision, const std::string& name);
+  std::optional<Config> ask_for_listing(const std::string& revision);
   void download_blob(const RemoteFile& file, Tally& tally);
   void complete_partial_blob(const RemoteFile& file, Tally& tally);
   [[noreturn]] void fail(const Reply& reply, const std::string& name);

@@ -1,6 +1,8 @@
 """A Hugging Face hub on loopback, with a separate store for large files as the real one has."""
 
 import hashlib
+import json
+import os
 import socket
 import threading
 from dataclasses import dataclass
@@ -20,13 +22,20 @@ class Seen:
 
 
 def is_large(name):
-    return name.endswith((".safetensors", ".onnx"))
+    return name.endswith((".safetensors", ".onnx", ".gguf"))
 
 
 def blob_hash(name, content):
     if is_large(name):
         return hashlib.sha256(content).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+def isolated_environment(hub, home):
+    """Points minke at the mock and at an empty cache, and at nothing that this machine has set."""
+    ours = [name for name in os.environ if name.startswith(("HF_", "HUGGING")) or name.lower().endswith("_proxy")]
+    ours += ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "XDG_CACHE_HOME", "TRANSFORMERS_OFFLINE"]
+    return dict.fromkeys(ours) | {"HF_ENDPOINT": hub.url, "HF_HOME": home}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -41,7 +50,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, role = self.server.hub, self.server.role
-        _, owner, model, route, revision, name = map(unquote, urlsplit(self.path).path.split("/", 5))
+        path = urlsplit(self.path).path
+        if path.startswith("/api/models/"):
+            path = path.removeprefix("/api/models") + "/"
+        _, owner, model, route, revision, name = map(unquote, path.split("/", 5))
         hub.seen.append(Seen(role, self.command, name, revision, dict(self.headers)))
         if role == "store":
             return self.send_file(name, {})
@@ -51,6 +63,10 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(401, {"X-Error-Code": "GatedRepo"})
         if revision not in (*hub.branches, COMMIT):
             return self.reply(404, {"X-Error-Code": "RevisionNotFound"})
+        if route == "revision":
+            listing = json.dumps({"sha": COMMIT, "siblings": [{"rfilename": name} for name in hub.files]}).encode()
+            self.reply(200, {"Content-Length": len(listing)})
+            return self.wfile.write(listing)
         if name not in hub.files:
             return self.reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
 
@@ -109,7 +125,7 @@ class MockHub:
     model = "whales/minke-tiny"
 
     def __init__(self, folder, tls=None):
-        self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
+        self.files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
         self.branches = ["main"]
         self.token = None
         self.faults = {}
