@@ -18,5 +18,6 @@ dependencies:
   - libxml2-devel
   - libcurl=8.23
   - openssl=3
+  - yaml-cpp=0.8
   - gtest=1.17
   - rapidcheck

@@ -40,3 +40,7 @@ foreach(source IN LISTS probes)
   add_executable(${probe} ${source})
   target_link_libraries(${probe} PRIVATE minke_text)
 endforeach()
+
+add_library(faults MODULE faults/faults.cpp)
+# Fortified headers define the functions that it stands in for.
+target_compile_options(faults PRIVATE -U_FORTIFY_SOURCE)

@@ -97,7 +97,8 @@ void answer_chat_completions(const Call& call) {
   const Field ids = body["input_ids"];
   Prompt prompt{.id = read_prompt_id(body, {}, 0, request.id),
                 .logprobs = read_chat_logprobs(body),
-                .cache_salt = read_cache_salt(body, {}, 0)};
+                .cache_salt = read_cache_salt(body, {}, 0),
+                .quoted = asks_for_token_ids(context, body)};
   prompt.tokens =
       ids ? ids.token_ids(context.model.vocabulary) : read_chat_prompt(context, body, encoding_limit(context));
   request.add(std::move(prompt), sampling);

@@ -98,7 +98,8 @@ void answer_completions(const Call& call) {
     request.add({.id = read_prompt_id(body, input, i, request.id),
                  .tokens = read_prompt(context, prompts[i]),
                  .logprobs = logprobs,
-                 .cache_salt = read_cache_salt(body, input, i)},
+                 .cache_salt = read_cache_salt(body, input, i),
+                 .quoted = echo || asks_for_token_ids(context, body)},
                 sampling);
   }
 

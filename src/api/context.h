@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "api/field.h"
+#include "api/request_memory.h"
 #include "api/seeds.h"
 #include "api/served_model.h"
 #include "options/settings.h"
@@ -24,6 +25,7 @@ struct Context {
   ServedModel model;
   int64_t started = std::time(nullptr);
   mutable SeedSource seeds;
+  HeldBytes held_bytes = std::make_shared<HeldBytes::element_type>(0);
 };
 
 }  // namespace minke::api

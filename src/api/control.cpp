@@ -13,10 +13,13 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kProbePatience = std::chrono::seconds(20);
 constexpr auto kProbeInterval = std::chrono::milliseconds(500);
 constexpr auto kFlushInterval = std::chrono::milliseconds(50);
 constexpr double kMaxFlushSeconds = 3600;
+
+Clock::duration duration_of(double seconds) {
+  return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+}
 
 http::Response health_response(bool healthy) { return {.status = healthy ? 200 : 503}; }
 
@@ -41,7 +44,7 @@ Clock::duration read_flush_timeout(const http::Request& request) {
   if (error != std::errc() || end != text.data() + text.size() || !in_range) {
     throw InputError("`timeout` must be a number of seconds from 0 to {}.", kMaxFlushSeconds);
   }
-  return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+  return duration_of(seconds);
 }
 
 void try_flush(const Call& call, Clock::time_point deadline) {
@@ -57,6 +60,8 @@ void try_flush(const Call& call, Clock::time_point deadline) {
 
 }  // namespace
 
+void answer_liveness(const Call& call) { call.exchange->send({}); }
+
 void answer_health(const Call& call) {
   call.exchange->send(health_response(call.context.model.engine->status().healthy));
 }
@@ -70,7 +75,7 @@ void answer_health_generate(const Call& call) {
       });
   if (!ticket) return answer_health(call);
   const std::weak_ptr<void> pending = token;
-  const Clock::time_point deadline = Clock::now() + kProbePatience;
+  const Clock::time_point deadline = Clock::now() + duration_of(call.context.settings.health_check_timeout);
   call.workers->post([=] { watch_probe(call, *ticket, pending, deadline); }, kProbeInterval);
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "api/request_limits.h"
+#include "api/request_memory.h"
 #include "base/error.h"
 #include "base/json.h"
 
@@ -11,22 +12,27 @@ namespace minke::api {
 namespace {
 
 // A tree takes up to fifty times the bytes of its text, so what it would hold is counted before it is built.
-void check_tree_size(std::string_view text, std::string_view what) {
+void check_tree_size(std::string_view text, std::string_view what, uint64_t most_bytes) {
   size_t values = 0;
   size_t members = 0;
+  size_t allocations = 0;  // strings, lists and objects
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '"') {
       in_string = !in_string;
+      allocations += in_string ? 1 : 0;
     } else if (in_string) {
       i += text[i] == '\\' ? 1 : 0;
     } else {
       values += text[i] == ',' || text[i] == '[' || text[i] == '{' ? 1 : 0;
       members += text[i] == ':' ? 1 : 0;
+      allocations += text[i] == '[' || text[i] == '{' ? 1 : 0;
     }
   }
   if (values > kMaxJsonValues) throw InputError("{} holds more than {} values.", what, kMaxJsonValues);
   if (members > kMaxJsonMembers) throw InputError("{} holds more than {} keys.", what, kMaxJsonMembers);
+  const uint64_t bytes = parsing_bytes(text.size(), values, allocations);
+  if (bytes > most_bytes) throw NoRoom::ever(bytes, most_bytes);
 }
 
 std::optional<int64_t> as_integer(const Json& value) {
@@ -62,8 +68,8 @@ std::string range_text(std::string_view kind, Number least, Number most) {
 
 }  // namespace
 
-Field Field::parse(std::string_view text, std::string_view what) {
-  check_tree_size(text, what);
+Field Field::parse(std::string_view text, std::string_view what, uint64_t most_bytes) {
+  check_tree_size(text, what, most_bytes);
   Field root;
   root.value_ = std::make_shared<const Json>(parse_json(text, what));
   if (!root.is_object()) throw InputError("{} must be a JSON object, not {}.", what, describe(root.json()));

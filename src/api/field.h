@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "base/request_bytes.h"
 #include "base/token.h"
 
 namespace minke::api {
@@ -21,8 +22,9 @@ class Field {
  public:
   Field() = default;
 
-  // The text must hold an object, which lives as long as any field read from it.
-  static Field parse(std::string_view text, std::string_view what);
+  // The text must hold an object, which lives as long as any field read from it. Throws NoRoom if reading it
+  // would take more than `most_bytes`.
+  static Field parse(std::string_view text, std::string_view what, uint64_t most_bytes = RequestBounds::kNone);
 
   explicit operator bool() const;
   bool is_explicit_null() const;

@@ -110,7 +110,7 @@ class NativeFormat final : public ReplyFormat {
     const Progress& progress = choice.progress();
     JsonText info = JsonText::object({{"id", choice.id()},
                                       {"finish_reason", finish_reason(progress)},
-                                      {"prompt_tokens", choice.prompt().tokens.size()},
+                                      {"prompt_tokens", choice.prompt().length},
                                       {"completion_tokens", progress.completion_tokens},
                                       {"cached_tokens", progress.cached_tokens},
                                       {"reasoning_tokens", 0},
@@ -189,6 +189,7 @@ void answer_generate(const Call& call) {
   const std::vector<Field> prompts = split_batch(input);
 
   GenerationRequest request(context, read_request_id(body), body["stream"].boolean().value_or(false));
+  const bool prompt_token_ids = body["return_prompt_token_ids"].boolean().value_or(false);
   Sampling sampling;
   for (size_t i = 0; i < prompts.size(); ++i) {
     if (i == 0 || params.is_list()) {
@@ -199,14 +200,15 @@ void answer_generate(const Call& call) {
     }
     Prompt prompt{.id = read_prompt_id(body, input, i, request.id),
                   .tokens = read_prompt(context, prompts[i]),
-                  .cache_salt = read_cache_salt(body, input, i)};
+                  .cache_salt = read_cache_salt(body, input, i),
+                  .quoted = prompt_token_ids};
     prompt.logprobs = read_native_logprobs(context, body, input, i, prompt.tokens.size());
     request.add(std::move(prompt), sampling);
   }
 
   const NativeOptions options{.many = is_batch(input) || request.sequences.size() > 1,
                               .text_in_logprobs = body["return_text_in_logprobs"].boolean().value_or(false),
-                              .prompt_token_ids = body["return_prompt_token_ids"].boolean().value_or(false)};
+                              .prompt_token_ids = prompt_token_ids};
   if (options.text_in_logprobs) context.tokenizer();
   auto format = std::make_unique<NativeFormat>(context, options, request.sequences.size());
   call.generations.start(std::move(request), std::move(format), call.exchange);

@@ -84,11 +84,20 @@ Request make_work(const Context& context, const Prompt& prompt, const Sampling& 
 
 }  // namespace
 
+uint64_t score_bytes(const std::optional<LogprobOptions>& logprobs, int64_t positions) {
+  constexpr uint64_t kBytesPerToken = 96;
+  constexpr uint64_t kBytesPerLogprob = 192;
+  return positions * (kBytesPerToken + (logprobs ? 1 + logprobs->top + logprobs->asked.size() : 0) * kBytesPerLogprob);
+}
+
 void GenerationRequest::add(Prompt prompt, const Sampling& sampling) {
   if (!sampling.stop.empty() || !sampling.stop_regex.empty()) context_.tokenizer();
   fit_prompt(context_, prompt.tokens);
   Request work = make_work(context_, prompt, sampling);
-  charge(work, sampling.n);
+  const bool keeps_prompt = prompt.quoted || prompt.logprobs;
+  charge(work, sampling.n, keeps_prompt);
+  prompt.length = static_cast<int>(prompt.tokens.size());
+  if (!keeps_prompt) prompt.tokens = std::vector<TokenId>();
 
   const auto shared = std::make_shared<const Prompt>(std::move(prompt));
   const uint64_t seed = sampling.seed ? *sampling.seed : context_.seeds.draw();
@@ -105,13 +114,14 @@ void GenerationRequest::add(Prompt prompt, const Sampling& sampling) {
   }
 }
 
-void GenerationRequest::charge(const Request& work, int samples) {
+void GenerationRequest::charge(const Request& work, int samples, bool keeps_prompt) {
   if (sequences.size() + samples > kMaxChoices) {
     throw InputError("The number of prompts times `n` exceeds the limit of {} choices.", kMaxChoices);
   }
   input_values_ += samples * (std::ssize(work.prompt) + std::ssize(work.stop_tokens) + std::ssize(work.logit_bias));
+  int64_t scored_prompt = 0;
   if (const auto& logprobs = work.logprobs) {
-    const int64_t scored_prompt = logprobs->prompt_from ? std::ssize(work.prompt) - *logprobs->prompt_from : 0;
+    if (logprobs->prompt_from) scored_prompt = std::ssize(work.prompt) - *logprobs->prompt_from;
     input_values_ += samples * std::ssize(logprobs->asked);
     logprob_values_ +=
         samples * (scored_prompt + work.max_new_tokens) * (1 + logprobs->top + std::ssize(logprobs->asked));
@@ -123,6 +133,11 @@ void GenerationRequest::charge(const Request& work, int samples) {
     throw InputError("The reply could hold over {} logprobs; ask for fewer tokens, choices or `top_logprobs`.",
                      kMaxLogprobValues);
   }
+  // Output is charged as it comes, since most replies are far shorter than their budget.
+  constexpr uint64_t kBytesPerEdit = 80;
+  const uint64_t edits = work.logit_bias.size() + work.stop_tokens.size();
+  lease.grow(samples * (held_bytes(work.prompt.size() * (keeps_prompt ? 2 : 1)) + edits * kBytesPerEdit +
+                        score_bytes(work.logprobs, scored_prompt)));
 }
 
 }  // namespace minke::api

@@ -14,7 +14,7 @@
 namespace minke::api {
 namespace {
 
-Ending shutdown_ending() { return {.message = "The server is shutting down.", .status = 503}; }
+Ending shutdown_ending(const std::string& reason) { return {.message = reason, .status = 503}; }
 
 }  // namespace
 
@@ -30,6 +30,7 @@ class Generations::Generation : public std::enable_shared_from_this<Generation> 
         format_(std::move(format)),
         id_(std::move(request.id)),
         stream_(request.stream),
+        lease_(std::move(request.lease)),
         tickets_(request.sequences.size()),
         open_(request.sequences.size()) {
     for (Sequence& sequence : request.sequences) {
@@ -115,9 +116,12 @@ class Generations::Generation : public std::enable_shared_from_this<Generation> 
     if (auto* update = std::get_if<Update>(&message.news)) {
       if (update->finish) tickets_[choice.index()].reset();
       try {
+        lease_.grow(score_bytes(choice.prompt().logprobs, std::ssize(update->output)));
         choice.advance(std::move(*update));
       } catch (const InputError& error) {
         choice.end({.message = error.what(), .status = 400});
+      } catch (const NoRoom& error) {
+        choice.end({.message = error.what(), .status = error.status});
       }
     } else {
       choice.end(std::get<Ending>(message.news));
@@ -178,6 +182,7 @@ class Generations::Generation : public std::enable_shared_from_this<Generation> 
   std::unique_ptr<ReplyFormat> format_;
   std::string id_;
   bool stream_;
+  Lease lease_;
   std::vector<Choice> choices_;
   std::vector<std::optional<Engine::Ticket>> tickets_;  // of the choices that the engine still works on
   size_t open_;
@@ -196,7 +201,7 @@ void Generations::start(GenerationRequest request, std::unique_ptr<ReplyFormat> 
   {
     const std::lock_guard lock(mutex_);
     active_.insert(generation);
-    if (shut_down_) generation->abort(std::nullopt, shutdown_ending());
+    if (shut_down_) generation->abort(std::nullopt, shutdown_ending(*shut_down_));
   }
   generation->start();
 }
@@ -207,10 +212,10 @@ void Generations::abort(std::optional<std::string_view> id) {
   for (const auto& generation : active_) generation->abort(id, ending);
 }
 
-void Generations::shut_down() {
+void Generations::shut_down(const std::string& reason) {
   const std::lock_guard lock(mutex_);
-  shut_down_ = true;
-  for (const auto& generation : active_) generation->abort(std::nullopt, shutdown_ending());
+  if (!shut_down_) shut_down_ = reason;
+  for (const auto& generation : active_) generation->abort(std::nullopt, shutdown_ending(*shut_down_));
 }
 
 bool Generations::empty() const {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <unordered_set>
 
@@ -25,8 +26,8 @@ class Generations {
   // Aborts the requests, prompts and choices that have exactly this id, or all if there is none.
   void abort(std::optional<std::string_view> id);
 
-  // Fails every request with a 503, from now on.
-  void shut_down();
+  // Fails every request with a 503, from now on. The first reason stays.
+  void shut_down(const std::string& reason);
 
   bool empty() const;
 
@@ -39,7 +40,7 @@ class Generations {
   std::shared_ptr<Workers> workers_;
   mutable std::mutex mutex_;
   std::unordered_set<std::shared_ptr<Generation>> active_;
-  bool shut_down_ = false;
+  std::optional<std::string> shut_down_;  // why
 };
 
 }  // namespace minke::api

@@ -25,6 +25,10 @@ Sampling read_openai_request(const Context& context, const Field& body, const Sa
   return read_openai_sampling(body, vocabulary, read_native_sampling(context.preferred_sampling, vocabulary, defaults));
 }
 
+bool asks_for_token_ids(const Context& context, const Field& body) {
+  return body["return_token_ids"].boolean().value_or(!context.model.tokenizer);
+}
+
 OpenAiFormat::OpenAiFormat(const Context& context, const Field& body, const GenerationRequest& request,
                            std::string_view object)
     : context_(context),
@@ -36,7 +40,7 @@ OpenAiFormat::OpenAiFormat(const Context& context, const Field& body, const Gene
       cache_report_(context.settings.enable_cache_report),
       final_usage_(body["stream_options"]["include_usage"].boolean().value_or(false)),
       continuous_usage_(body["stream_options"]["continuous_usage_stats"].boolean().value_or(false)),
-      token_ids_(body["return_token_ids"].boolean().value_or(!context.model.tokenizer)) {}
+      token_ids_(asks_for_token_ids(context, body)) {}
 
 JsonText OpenAiFormat::whole(std::span<const Choice> choices) {
   JsonText entries = JsonText::list();
@@ -97,7 +101,7 @@ JsonText OpenAiFormat::usage(std::span<const Choice> choices) const {
     completion += choice.progress().completion_tokens;
     // A prompt counts once, however many choices continue it.
     if (choice.sequence().sample > 0 && choices.size() > 1) continue;
-    prompt += std::ssize(choice.prompt().tokens);
+    prompt += choice.prompt().length;
     cached += choice.progress().cached_tokens;
   }
   const JsonText details = cache_report_ && cached > 0 ? JsonText::object({{"cached_tokens", cached}}) : nullptr;

@@ -9,6 +9,8 @@ namespace minke::api {
 // Refuses what both OpenAI routes know of and minke does not implement, and reads the sampling fields over `defaults`.
 Sampling read_openai_request(const Context& context, const Field& body, const Sampling& defaults);
 
+bool asks_for_token_ids(const Context& context, const Field& body);
+
 // What chat and text completions share: the envelope, usage, and the end of a stream.
 class OpenAiFormat : public ReplyFormat {
  public:

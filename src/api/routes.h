@@ -37,6 +37,7 @@ void answer_model_info(const Call& call);
 void answer_server_info(const Call& call);
 
 // control.cpp
+void answer_liveness(const Call& call);
 void answer_health(const Call& call);
 void answer_health_generate(const Call& call);
 void answer_flush_cache(const Call& call);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/request_bytes.h"
 #include "base/token.h"
 
 namespace minke {
@@ -31,6 +32,7 @@ struct ServedModel {
   int vocabulary = 0;  // the width of the logits, which may exceed the tokenizer's size
   int pool_tokens = 0;
   int max_running_requests = 0;
+  RequestBounds request_bounds;
   std::vector<TokenId> end_tokens;
   SamplingDefaults sampling_defaults;
   std::string model_type;

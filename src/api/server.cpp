@@ -10,8 +10,10 @@
 #include "api/generations.h"
 #include "api/responses.h"
 #include "api/routes.h"
+#include "base/activity.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/progress.h"
 #include "base/split.h"
 #include "http/server.h"
 
@@ -27,6 +29,7 @@ constexpr int kLargeRequestThreads = 2;
 constexpr int kReplyThreads = 2;
 // How long stop() lets clients take the news that their requests were aborted.
 constexpr auto kFarewell = std::chrono::seconds(1);
+constexpr const char* kStopping = "The server is shutting down.";
 
 struct Route {
   std::string_view path;  // one that ends in a slash also takes what lies below it
@@ -35,7 +38,7 @@ struct Route {
   http::Response (*error)(int status, std::string_view message) = error_response;
 
   bool takes_json() const { return methods.starts_with("POST"); }
-  bool is_probe() const { return path.starts_with("/health"); }
+  bool is_probe() const { return path.starts_with("/health") || answer == answer_liveness; }
 };
 
 constexpr std::string_view kRead = "GET, HEAD";
@@ -53,6 +56,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"/get_model_info", kRead, answer_model_info},
     {"/server_info", kRead, answer_server_info},
     {"/get_server_info", kRead, answer_server_info},
+    {"/liveness", kRead, answer_liveness},
     {"/health", kRead, answer_health},
     {"/health_generate", kRead, answer_health_generate},
     {"/flush_cache", "GET, POST", answer_flush_cache},
@@ -83,16 +87,33 @@ std::optional<http::Response> refuse_misuse(const Route* route, const http::Requ
   return std::nullopt;
 }
 
+http::Response unavailable(std::string_view stage, std::string_view message) {
+  JsonText error = error_object(503, message);
+  error.add("stage", stage);
+  return json_response(std::move(error), 503);
+}
+
+http::Response still_starting() {
+  const Activity now = current_activity();
+  const std::string progress = now.total_bytes > 0 ? ", " + describe_progress(now.done_bytes, now.total_bytes, 0) : "";
+  return unavailable(now.stage, fmt::format("The server is starting: {}{}.", now.stage, progress));
+}
+
 void run_route(const Route& route, Call call) {
   if (call.exchange->gone()) return;
   // A body that cannot be parsed is worded alike on every route.
   auto* word_error = error_response;
   try {
-    if (route.takes_json()) call.body = Field::parse(call.exchange->request().body, "The request body");
+    if (route.takes_json()) {
+      call.body =
+          Field::parse(call.exchange->take_body(), "The request body", call.context.model.request_bounds.parsing);
+    }
     word_error = route.error;
     route.answer(call);
   } catch (const InputError& error) {
     call.exchange->send(word_error(400, error.what()));
+  } catch (const NoRoom& error) {
+    call.exchange->send(error_response(error.status, error.what()));
   } catch (const std::exception& error) {
     log::error("{} failed: {}", route.path, error.what());
     call.exchange->send(word_error(500, error.what()));
@@ -118,6 +139,7 @@ class ApiServer::Service final : public http::Handler {
   const Settings& settings() const { return context_.settings; }
 
   void serve(ServedModel model) {
+    http_.limit_bodies(model.request_bounds.bodies);
     context_.model = std::move(model);
     stage_ = Stage::Serving;
   }
@@ -127,8 +149,14 @@ class ApiServer::Service final : public http::Handler {
     return http_.wait_until_idle(patience);
   }
 
+  void fail(const std::string& reason) {
+    failure_ = reason;
+    failed_ = true;
+    generations_.shut_down(reason);
+  }
+
   void stop() {
-    generations_.shut_down();
+    generations_.shut_down(api::kStopping);
     drain(api::kFarewell);
     http_.stop();
     small_requests_.stop();
@@ -144,10 +172,11 @@ class ApiServer::Service final : public http::Handler {
       if (auto refusal = access_.refuse_keyless(head)) return refusal;
     }
     if (auto refusal = api::refuse_misuse(route, head)) return refusal;
+    if (route->answer == api::answer_liveness) return std::nullopt;
+    if (failed_) return api::unavailable("failed", failure_);
     const Stage stage = stage_;
     if (stage == Stage::Serving) return std::nullopt;
-    return api::error_response(503,
-                               stage == Stage::Starting ? "The server is starting." : "The server is shutting down.");
+    return stage == Stage::Starting ? api::still_starting() : api::unavailable("stopping", api::kStopping);
   }
 
   void handle(std::shared_ptr<http::Exchange> exchange) override {
@@ -178,6 +207,8 @@ class ApiServer::Service final : public http::Handler {
   api::Workers large_requests_{api::kLargeRequestThreads};
   api::Generations generations_;
   std::atomic<Stage> stage_ = Stage::Starting;
+  std::string failure_;  // written once, before failed_
+  std::atomic<bool> failed_ = false;
 };
 
 ApiServer::ApiServer(const Settings& settings) : service_(std::make_unique<Service>(settings)) {}
@@ -194,6 +225,8 @@ std::string ApiServer::url() const {
 void ApiServer::serve(ServedModel model) { service_->serve(std::move(model)); }
 
 bool ApiServer::drain(std::chrono::milliseconds patience) { return service_->drain(patience); }
+
+void ApiServer::fail(const std::string& reason) { service_->fail(reason); }
 
 void ApiServer::stop() { service_->stop(); }
 

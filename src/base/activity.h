@@ -11,6 +11,10 @@ struct Activity {
   const char* op;  // null between ops
   size_t op_index;
   uint64_t finished_ops;
+  uint64_t done_bytes;  // of the transfer that this stage is making, if any
+  uint64_t total_bytes;
+
+  bool operator==(const Activity&) const = default;
 };
 
 // Takes no lock, so a signal handler may call it.
@@ -18,6 +22,7 @@ Activity current_activity();
 
 // Such as "loading weights".
 void enter_stage(const char* name);
+void note_transfer(uint64_t done_bytes, uint64_t total_bytes);
 
 // A backend holds one of these while it runs an op. An op that never finishes trips the watchdog.
 class RunningOp {

@@ -7,6 +7,7 @@
 
 #include <unistd.h>
 
+#include "base/activity.h"
 #include "base/bytes.h"
 #include "base/log.h"
 
@@ -38,6 +39,7 @@ Progress::~Progress() { hide(); }
 
 void Progress::update(uint64_t done, uint64_t total) {
   using std::chrono::milliseconds;
+  note_transfer(done, total);
   const auto now = Clock::now();
   if (!first_done_ || done < *first_done_) {
     first_done_ = done;

@@ -79,8 +79,15 @@ Peak measure_float_peak(int threads) {
   return measure_peak(threads, float_sse2, "SSE2");
 }
 
+// Far more than the caches hold, which grow with the cores.
+uint64_t buffer_bytes(int threads, uint64_t available_bytes) {
+  return std::min(std::max(2 * kGiB, threads * (64 * kMiB)), available_bytes / 2);
+}
+
+}  // namespace
+
 // Eight prefetched streams per thread, in huge pages.
-double read_rate(int threads, uint64_t bytes) {
+double read_rate(int threads, uint64_t bytes, int runs) {
   constexpr size_t kStreams = 8;
   constexpr size_t kLine = cpu::kCacheLine;
   // An odd number of lines, so that the streams fall in different sets of the caches.
@@ -97,8 +104,7 @@ double read_rate(int threads, uint64_t bytes) {
     }
   }
 
-  // Other tenants of a host take bandwidth for tenths of a second at a time, so this needs more tries.
-  return best_rate(threads, 20, [&](int thread) {
+  return best_rate(threads, runs, [&](int thread) {
     const std::byte* first = &memory.bytes()[thread * thread_bytes];
     for (size_t offset = 0; offset < stream_bytes; offset += kLine) {
       for (size_t stream = 0; stream < kStreams; ++stream) {
@@ -111,15 +117,9 @@ double read_rate(int threads, uint64_t bytes) {
   });
 }
 
-// Far more than the caches hold, which grow with the cores.
-uint64_t buffer_bytes(int threads, uint64_t available_bytes) {
-  return std::min(std::max(2 * kGiB, threads * (64 * kMiB)), available_bytes / 2);
-}
-
-}  // namespace
-
 double measure_bandwidth(int threads, uint64_t available_bytes) {
-  return read_rate(threads, buffer_bytes(threads, available_bytes));
+  // Other tenants of a host take bandwidth for tenths of a second at a time, so this needs many tries.
+  return read_rate(threads, buffer_bytes(threads, available_bytes), 20);
 }
 
 MachineLimits measure_machine(int threads, uint64_t available_bytes) {

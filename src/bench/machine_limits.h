@@ -23,6 +23,9 @@ struct MachineLimits {
 // Takes a few seconds and at most half of `available_bytes`. Its loops share no code with the kernels.
 MachineLimits measure_machine(int threads, uint64_t available_bytes);
 
+// The bytes per second in the best of some passes over a buffer of this size.
+double read_rate(int threads, uint64_t bytes, int runs);
+
 // The bandwidth alone.
 double measure_bandwidth(int threads, uint64_t available_bytes);
 

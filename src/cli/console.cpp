@@ -1,13 +1,17 @@
 #include "cli/console.h"
 
+#include <cstdio>
+
 #include "base/log.h"
 
 namespace minke {
 
+void announce(std::string_view line) { std::fputs((log::escape_controls(line) + '\n').c_str(), stderr); }
+
 void print_problems(std::span<const Problem> problems) {
   for (const Problem& problem : problems) {
-    fmt::print(stderr, "error: {}\n", log::escape_controls(problem.message));
-    if (!problem.fix.empty()) fmt::print(stderr, "  fix: {}\n", log::escape_controls(problem.fix));
+    announce("error: " + problem.message);
+    if (!problem.fix.empty()) announce("  fix: " + problem.fix);
   }
 }
 

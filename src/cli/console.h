@@ -11,6 +11,9 @@ inline constexpr int kExitFine = 0;
 inline constexpr int kExitFailed = 1;   // while running
 inline constexpr int kExitRefused = 2;  // before starting
 
+// Writes a line to stderr at any log level. A log that cannot be written is no reason to stop.
+void announce(std::string_view line);
+
 // Writes an `error:` line to stderr for each, and a `fix:` line where there is one.
 void print_problems(std::span<const Problem> problems);
 

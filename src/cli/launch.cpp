@@ -78,6 +78,7 @@ ServedModel Launch::served_model(Engine& engine) const {
   served.vocabulary = deployment.model.program.vocabulary;
   served.pool_tokens = deployment.limits.pages * kPageTokens;
   served.max_running_requests = deployment.limits.sequences;
+  served.request_bounds = deployment.memory.request_bounds;
   served.architectures = {deployment.model.architecture};
   std::erase_if(served.end_tokens, [&](TokenId token) { return token >= served.vocabulary; });
   return served;

@@ -23,7 +23,7 @@ class Launch {
   // Downloads small files at most, and reads no weight.
   Launch(const Settings& settings, const HostFacts& host, Weightless weightless);
 
-  const Plan& plan() const { return plan_; }
+  Plan& plan() { return plan_; }
   uint64_t download_bytes() const { return download_bytes_; }
 
   // Downloads the weights that are not here yet, and plans again now that their headers can be read.

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <cstring>
 #include <exception>
 #include <string>
 #include <vector>
@@ -85,7 +87,9 @@ int report(int status, std::string message, std::string fix = "") {
 int main(int count, char** words) {
   using namespace minke;
   try {
-    return dispatch(std::vector<std::string>(words + 1, words + count));
+    const int status = dispatch(std::vector<std::string>(words + 1, words + count));
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    return report(kExitFailed, fmt::format("The output cannot be written: {}.", std::strerror(errno)));
   } catch (const InputError& error) {
     return report(kExitRefused, error.what(), error.fix());
   } catch (const std::bad_alloc&) {

@@ -1,7 +1,7 @@
 #include "cli/serve.h"
 
 #include <chrono>
-#include <csignal>
+#include <cstdlib>
 #include <future>
 #include <thread>
 
@@ -15,6 +15,9 @@
 #include "cli/console.h"
 #include "cli/launch.h"
 #include "cli/signals.h"
+#include "cli/slow_load.h"
+#include "cli/stages.h"
+#include "cli/watchdog.h"
 #include "engine/engine.h"
 #include "options/parse.h"
 #include "weights/source.h"
@@ -25,6 +28,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kWatchInterval{50};
+// How long a stuck server goes on telling clients and probes why it is about to exit.
+constexpr std::chrono::milliseconds kLastWords{1500};
 
 std::unique_ptr<Executor> load(const Deployment& deployment, const TensorFiles* tensors) {
   const StepLimits& limits = deployment.limits;
@@ -35,14 +40,17 @@ std::unique_ptr<Executor> load(const Deployment& deployment, const TensorFiles* 
 
   // What parsing the tokenizer and the headers has freed is not in the plan.
   malloc_trim(0);
-  const auto start = Clock::now();
   Progress progress("Loading weights");
+  SlowLoad slow_load;
+  const auto report = [&](uint64_t done, uint64_t total) {
+    if (const auto warning = slow_load.warning(done, total)) {
+      progress.hide();
+      log::warning("{}", *warning);
+    }
+    progress.update(done, total);
+  };
   const auto source = tensors != nullptr ? checkpoint_weights(*tensors) : dummy_weights();
-  auto executor = deployment.backend->bind(deployment.model.program, limits, *source,
-                                           [&](uint64_t done, uint64_t total) { progress.update(done, total); });
-  progress.hide();
-  log::info("Loaded in {:.1f} s", seconds_since(start));
-  return executor;
+  return deployment.backend->bind(deployment.model.program, limits, *source, report);
 }
 
 EngineOptions engine_options(const Settings& settings, const StepLimits& limits) {
@@ -54,6 +62,7 @@ EngineOptions engine_options(const Settings& settings, const StepLimits& limits)
 
 // A prefill across a page boundary and a decode step, so that no user's request is the first to meet a kernel.
 void warm_up(Engine& engine, int context) {
+  log::info("Warming up: every op runs on a short prompt and a decode step");
   Request request{.prompt = std::vector<TokenId>(std::clamp(context - 2, 1, kPageTokens + 3)),
                   .sampler = {.temperature = 1, .top_p = 0.9F},
                   .logprobs = LogprobOptions{.top = 1}};
@@ -82,12 +91,27 @@ void drain(ApiServer& server, double seconds) {
   }
 }
 
+// An engine that is stuck can be neither joined nor destroyed.
+[[noreturn]] void exit_past_engine(int status) { std::_Exit(status); }
+
+void give_up(ApiServer& server, const std::string& reason) {
+  announce("error: " + reason);
+  server.fail(reason);
+  std::this_thread::sleep_for(kLastWords);
+  exit_past_engine(kExitFailed);
+}
+
+bool has_requests(const Engine& engine) {
+  const EngineStatus status = engine.status();
+  return status.running + status.waiting > 0;
+}
+
 }  // namespace
 
 int run_serve(std::span<const std::string> arguments) {
   exit_on_stop_signals();
-  // A reader of the log that goes away must not take the server with it.
-  std::signal(SIGPIPE, SIG_IGN);
+  explain_fatal_signals();
+  Stages stages;
   const Settings settings = parse_settings(arguments);
   set_log_level(settings.log_level);
 
@@ -97,10 +121,15 @@ int run_serve(std::span<const std::string> arguments) {
   std::optional<Engine> engine;
   ApiServer server(settings);
   // Scripts wait for this line and the last, so neither depends on the log level.
-  fmt::print(stderr, "Listening on {}\n", server.url());
+  announce("Listening on " + server.url());
+  const Watchdog watchdog(
+      settings, [&] { return has_requests(*engine); }, [&](const std::string& reason) { give_up(server, reason); });
 
   launch.emplace(settings, read_host_facts(), Weightless::Refuse);
-  if (launch->plan().problems.empty()) launch->fetch_weights();
+  if (launch->plan().problems.empty()) {
+    if (launch->download_bytes() > 0) stages.enter(stage::kDownloading);
+    launch->fetch_weights();
+  }
   const Plan& plan = launch->plan();
   if (!plan.problems.empty()) {
     print_problems(plan.problems);
@@ -108,18 +137,22 @@ int run_serve(std::span<const std::string> arguments) {
   }
   for (const std::string& note : plan.notes) log::warning("{}", note);
 
+  stages.enter(stage::kLoading);
   executor = load(*plan.deployment, launch->tensors());
+  stages.enter(stage::kWarmingUp);
   engine.emplace(*executor, engine_options(settings, plan.deployment->limits));
   warm_up(*engine, plan.deployment->limits.context);
 
+  stages.finish();
   count_stop_signals();
   server.serve(launch->served_model(*engine));
-  fmt::print(stderr, "The server is fired up and ready to roll!\n");
+  announce("The server is fired up and ready to roll!");
 
   while (stop_signals() == 0 && engine->status().healthy) std::this_thread::sleep_for(kWatchInterval);
   drain(server, settings.drain_timeout);
   if (!engine->status().healthy) throw std::runtime_error("The engine failed; the log above says why.");
-  return kExitFine;
+  server.stop();
+  exit_past_engine(kExitFine);
 }
 
 }  // namespace minke

@@ -2,6 +2,10 @@
 
 namespace minke {
 
+// A crash prints its stage, its op and a backtrace before it ends the process. A write that meets a closed pipe or a
+// limit on file sizes fails, and raises no signal.
+void explain_fatal_signals();
+
 // Makes SIGTERM and SIGINT end the process at once with status 0. That is safe until requests are served, since a
 // download carries on from wherever it stopped.
 void exit_on_stop_signals();

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include <pthread.h>
+
 #include "base/log.h"
 #include "engine/scheduler.h"
 #include "engine/throughput.h"
@@ -93,6 +95,7 @@ class Engine::Loop {
   }
 
   void run() {
+    pthread_setname_np(pthread_self(), "engine");
     for (bool stopping = false;;) {
       Mail mail;
       {

@@ -9,6 +9,11 @@ Call::~Call() {
   if (stage_ == Stage::Unanswered || stage_ == Stage::Streaming) on_wire(&Wire::close);
 }
 
+std::string Call::take_body() {
+  charge_body(0);
+  return std::move(request_.body);
+}
+
 void Call::send(Response response) {
   if (!advance(Stage::Unanswered, Stage::Answered)) return;
   on_wire([response = std::move(response)](Wire& wire) { wire.respond(response); });

@@ -38,6 +38,7 @@ class Call final : public Exchange, public std::enable_shared_from_this<Call> {
   ~Call() override;
 
   const Request& request() const override { return request_; }
+  std::string take_body() override;
   void send(Response response) override;
   void begin_stream(std::string content_type, std::string heartbeat) override;
   void write(std::string data) override;
@@ -48,7 +49,7 @@ class Call final : public Exchange, public std::enable_shared_from_this<Call> {
 
   // The rest is for the connection.
   void set_head(Request head) { request_ = std::move(head); }
-  // Counts a body of this size for as long as the call lives, and returns the size of all bodies.
+  // Counts a body of this size until it is taken or the call ends, and returns the size of all bodies.
   size_t charge_body(size_t size);
   // From now on an answer is owed.
   void open(std::string body);

@@ -15,6 +15,9 @@ class Exchange {
 
   virtual const Request& request() const = 0;
 
+  // Moves the body out of the request, so that a long answer does not keep it in memory.
+  virtual std::string take_body() = 0;
+
   virtual void send(Response response) = 0;
 
   // Starts a reply of unknown length. `heartbeat` is sent whenever the stream has been silent for a while.

@@ -374,6 +374,13 @@ class Server::Listener {
     thread_ = std::thread([this] { shared_.io->run(); });
   }
 
+  void limit_bodies(size_t bytes) {
+    shared_.board->post([&limits = shared_.limits, bytes] {
+      limits.body_bytes = std::min(limits.body_bytes, bytes);
+      limits.all_bodies_bytes = std::min(limits.all_bodies_bytes, bytes);
+    });
+  }
+
   bool wait_until_idle(std::chrono::milliseconds patience) {
     std::unique_lock lock(shared_.mutex);
     return shared_.idle.wait_for(lock, patience, [this] { return shared_.answering == 0; });
@@ -424,6 +431,8 @@ int Server::port() const { return listener_->endpoint().port(); }
 bool Server::on_loopback() const { return listener_->endpoint().address().is_loopback(); }
 
 void Server::start(Handler& handler) { listener_->start(handler); }
+
+void Server::limit_bodies(size_t bytes) { listener_->limit_bodies(bytes); }
 
 bool Server::wait_until_idle(std::chrono::milliseconds patience) { return listener_->wait_until_idle(patience); }
 

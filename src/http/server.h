@@ -15,7 +15,7 @@ struct ServerLimits {
   int connections = 8192;
   size_t header_bytes = size_t{32} << 10;
   size_t body_bytes = size_t{32} << 20;
-  size_t all_bodies_bytes = size_t{512} << 20;  // of the requests that are being read or answered
+  size_t all_bodies_bytes = size_t{512} << 20;  // of the requests that are being read, or whose body is not yet taken
   size_t congestion_bytes = size_t{64} << 10;
   std::chrono::milliseconds idle = std::chrono::seconds(120);  // between requests; longer than clients pool for
   std::chrono::milliseconds read = std::chrono::seconds(120);  // from a request's first byte to its last
@@ -52,6 +52,9 @@ class Server {
 
   // The handler stays alive until stop() has returned.
   void start(Handler& handler);
+
+  // Lowers the limits on one body and on all, if they are above `bytes`.
+  void limit_bodies(size_t bytes);
 
   // Waits until every request that was read has been answered and sent. False if `patience` ran out first.
   bool wait_until_idle(std::chrono::milliseconds patience);

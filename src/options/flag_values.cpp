@@ -42,4 +42,6 @@ void check_json_object(std::string_view text, std::string_view flag) {
   if (!value.is_object()) throw InputError("{} must be a JSON object, not a JSON {}.", flag, value.type_name());
 }
 
+std::string json_string(std::string_view text) { return dump_json(text); }
+
 }  // namespace minke

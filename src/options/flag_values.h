@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "base/json_fwd.h"
@@ -12,5 +13,8 @@ Json flag_values(const Settings& settings);
 
 // Throws an InputError that names the flag.
 void check_json_object(std::string_view text, std::string_view flag);
+
+// With its quotes and escapes.
+std::string json_string(std::string_view text);
 
 }  // namespace minke

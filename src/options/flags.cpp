@@ -1,5 +1,7 @@
 #include "options/flags.h"
 
+#include "options/rare_flags.h"
+
 namespace minke {
 namespace {
 
@@ -39,6 +41,9 @@ std::vector<Flag> engine_flags() {
     {.names = "--context-length", .member = &Settings::context_length, .value = "N",
      .help = "The most tokens in a prompt and its output together; by default the model's", .least = 2,
      .most = kMostTokens},
+    {.names = "--allow-longer-context", .member = &Settings::allow_longer_context,
+     .help = "Accept a --context-length beyond what the model was made for",
+     .variable = "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN"},
     {.names = "--max-total-tokens", .member = &Settings::max_total_tokens, .value = "N",
      .help = "Tokens in the KV pool, as far as memory allows; by default four contexts at most", .least = 16,
      .most = kMostTokens},
@@ -59,6 +64,7 @@ std::vector<Flag> engine_flags() {
 
 std::vector<Flag> server_flags() {
   return {
+    {"--config", &Settings::config, "FILE", "A YAML file of flags, which the command line overrides"},
     {"--host", &Settings::host, "ADDRESS", "The address to listen on"},
     {.names = "--port", .member = &Settings::port, .value = "N", .help = "The port to listen on; 0 takes a free one",
      .least = 0, .most = 65535},
@@ -69,6 +75,14 @@ std::vector<Flag> server_flags() {
      "Other names that the Host header may hold when listening on loopback; * allows all"},
     {.names = "--drain-timeout", .member = &Settings::drain_timeout, .value = "SECONDS",
      .help = "How long requests may go on after SIGTERM or SIGINT", .least = 0, .most = 86400},
+    {.names = "--watchdog-timeout", .member = &Settings::watchdog_timeout, .value = "SECONDS",
+     .help = "Fail all requests and exit when the engine has work and finishes no op for this long",
+     .most = std::numeric_limits<int64_t>::max()},
+    {.names = "--soft-watchdog-timeout", .member = &Settings::soft_watchdog_timeout, .value = "SECONDS",
+     .help = "Log what is stuck each time that nothing has moved for this long",
+     .most = std::numeric_limits<int64_t>::max()},
+    {.names = "--health-check-timeout", .member = &Settings::health_check_timeout, .value = "SECONDS",
+     .help = "How long /health_generate waits for its token", .variable = "SGLANG_HEALTH_CHECK_TIMEOUT"},
     {"--log-level", &Settings::log_level, "LEVEL", "The least important lines to log",
      "debug info warning error critical"},
   };
@@ -101,7 +115,7 @@ std::vector<Flag> flags_without_effect() {
   return {
     bare("--trust-remote-code"), valued("--model-loader-extra-config"), valued("--torchao-config"),
     bare("--log-requests"), valued("--log-requests-level"), valued("--decode-log-interval"),
-    bare("--enable-metrics-for-all-schedulers"), valued("--watchdog-timeout"), valued("--soft-watchdog-timeout"),
+    bare("--enable-metrics-for-all-schedulers"),
     bare("--skip-server-warmup"), bare("--sleep-on-idle"), valued("--tokenizer-worker-num"),
     valued("--grammar-backend"), bare("--enable-nan-detection"),
 
@@ -150,7 +164,7 @@ std::vector<Flag> flags_without_effect() {
 
 std::vector<Flag> unsupported_flags() {
   return {
-    valued("--config"), bare("--is-embedding"), valued("--tool-call-parser"), valued("--reasoning-parser"),
+    bare("--is-embedding"), valued("--tool-call-parser"), valued("--reasoning-parser"),
     valued("--admin-api-key"), bare("--enable-metrics"), bare("--enable-priority-scheduling"),
     bare("--enable-double-sparsity"),
     valued("--tp-size --tensor-parallel-size", "1"), valued("--pp-size --pipeline-parallel-size", "1"),
@@ -172,8 +186,8 @@ std::span<const FlagGroup> flag_table() {
       {"Engine", Support::Honoured, engine_flags()},
       {"Server", Support::Honoured, server_flags()},
       {"Requests", Support::Honoured, request_flags()},
-      {"Without effect", Support::WithoutEffect, flags_without_effect()},
-      {"Unsupported", Support::Unsupported, unsupported_flags()},
+      {"Without effect", Support::WithoutEffect, with_rare_flags(flags_without_effect(), Support::WithoutEffect)},
+      {"Unsupported", Support::Unsupported, with_rare_flags(unsupported_flags(), Support::Unsupported)},
   };
   return table;
 }

@@ -38,6 +38,8 @@ struct Flag {
   TextKind text = TextKind::Plain;
   int64_t least = 1;
   int64_t most = std::numeric_limits<int>::max();
+  std::string_view variable;  // of the environment, which sets the flag unless it is given
+  bool rare = false;          // a prefix names it only if it names no common flag
 
   std::string_view name() const { return names.substr(0, names.find(' ')); }
   Arity arity() const { return value.empty() ? Arity::Switch : value.ends_with("...") ? Arity::Several : Arity::One; }

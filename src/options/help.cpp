@@ -16,11 +16,12 @@ constexpr std::string_view kMarkdownIntroduction = R"(# Flags
 
 - A flag is its exact name or any prefix that only it has, such as `--tp` or `--context-len`.
 - `--flag value` and `--flag=value` are the same; a value that starts with `-` needs the second form.
-- The last repeat of a flag wins.
+- The last repeat of a flag wins. The command line overrides `--config`, which overrides the environment.
 - The model may be given without `--model`.
 - Whole numbers take the suffixes `k`, `M`, `G` and `T` (powers of 1000) and `Ki`, `Mi`, `Gi` and `Ti` (powers of 1024).
 
 A flag that is not on this page is refused, with the nearest name.
+[migrating-from-sglang.md](migrating-from-sglang.md) describes `--config` files and the environment.
 )";
 
 struct DefaultText {
@@ -39,6 +40,7 @@ std::string usage_text(const Flag& flag) {
 }
 
 std::string meaning_text(const Flag& flag) {
+  if (!flag.variable.empty()) return fmt::format("{}. Also set by {}", flag.help, flag.variable);
   if (flag.choices.empty() || !std::holds_alternative<std::string Settings::*>(flag.member))
     return std::string(flag.help);
   return fmt::format("{}. One of: {}", flag.help, fmt::join(split_any(flag.choices, " "), ", "));
@@ -79,8 +81,8 @@ std::string markdown_list(const FlagGroup& group) {
   const std::string_view meaning =
       group.support == Support::WithoutEffect
           ? "These tune parts that are not in use. They are accepted, and listed in one line at start."
-          : "Ignoring these would change results, so they are refused. One shown with a value is accepted at that "
-            "value.";
+          : "These ask for something that minke does not do, so they are refused. One shown with a value is accepted "
+            "at that value.";
   return fmt::format("{}\n\n{}", meaning, wrap(fmt::to_string(fmt::join(names, ", ")), "", 120));
 }
 

@@ -1,18 +1,24 @@
 #include "options/parse.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/split.h"
+#include "options/config_file.h"
 #include "options/flag_values.h"
 #include "options/flags.h"
 
 namespace minke {
 namespace {
+
+// Variables that start like this are meant for SGLang, or for the libraries under it.
+constexpr std::array kForeignVariables{"SGLANG_", "SGL_", "DEEPEP_", "HCCL_", "MCCL_", "NVSHMEM_", "KT_"};
 
 struct Spelling {
   std::string_view name;
@@ -22,7 +28,8 @@ struct Spelling {
 
 struct GivenFlag {
   Spelling spelling;
-  std::vector<std::string_view> values;
+  std::vector<std::string> values;
+  bool on = true;  // a file or a variable may turn a switch off
 };
 
 std::vector<Spelling> all_spellings() {
@@ -56,6 +63,8 @@ Spelling resolve(std::string_view typed, std::span<const Spelling> spellings) {
     const bool alias_of_last = !matches.empty() && matches.back().flag == spelling.flag;
     if (typed.size() > 2 && spelling.name.starts_with(typed) && !alias_of_last) matches.push_back(spelling);
   }
+  const auto is_rare = [](const Spelling& spelling) { return spelling.flag->rare; };
+  if (!std::ranges::all_of(matches, is_rare)) std::erase_if(matches, is_rare);
   if (matches.size() == 1) return matches.front();
   if (!matches.empty()) {
     std::vector<std::string_view> names(matches.size());
@@ -74,9 +83,7 @@ bool looks_like_flag(std::string_view argument) {
   return argument.size() > 1 && argument.starts_with('-') && !parse_number(argument);
 }
 
-// Keeps the last of each flag's repeats.
-std::vector<GivenFlag> split_flags(std::span<const std::string> arguments) {
-  const std::vector<Spelling> spellings = all_spellings();
+std::vector<GivenFlag> split_flags(std::span<const std::string> arguments, std::span<const Spelling> spellings) {
   std::vector<GivenFlag> flags;
   std::vector<std::string_view> loose;
   for (size_t next = 0; next < arguments.size();) {
@@ -90,7 +97,7 @@ std::vector<GivenFlag> split_flags(std::span<const std::string> arguments) {
     const Arity arity = given.spelling.flag->arity();
     if (equals != std::string_view::npos) {
       if (arity == Arity::Switch) throw InputError("{} takes no value.", given.spelling.name);
-      given.values.push_back(argument.substr(equals + 1));
+      given.values.emplace_back(argument.substr(equals + 1));
     } else if (arity != Arity::Switch) {
       while (next < arguments.size() && !looks_like_flag(arguments[next])) {
         given.values.emplace_back(arguments[next++]);
@@ -98,7 +105,6 @@ std::vector<GivenFlag> split_flags(std::span<const std::string> arguments) {
       }
       if (given.values.empty()) throw InputError("{} needs a value.", given.spelling.name);
     }
-    std::erase_if(flags, [&](const GivenFlag& earlier) { return earlier.spelling.flag == given.spelling.flag; });
     flags.push_back(std::move(given));
   }
 
@@ -106,7 +112,77 @@ std::vector<GivenFlag> split_flags(std::span<const std::string> arguments) {
   const bool named =
       std::ranges::any_of(flags, [&](const GivenFlag& given) { return given.spelling.flag == model.flag; });
   if (loose.size() > (named ? 0 : 1)) throw InputError("The argument '{:.80}' belongs to no flag.", loose.back());
-  if (!loose.empty()) flags.push_back({model, loose});
+  if (!loose.empty()) flags.push_back({model, {std::string(loose.front())}});
+  return flags;
+}
+
+GivenFlag read_entry(ConfigEntry entry, std::span<const Spelling> spellings) {
+  const Spelling spelling = resolve(entry.flag, spellings);
+  const Arity arity = spelling.flag->arity();
+  if (spelling.name == "--config") throw InputError("--config cannot name a further file.");
+  if (arity == Arity::Switch && !entry.truth) throw InputError("{} must be true or false.", spelling.name);
+  if (arity == Arity::One && entry.values.size() > 1) throw InputError("{} takes one value.", spelling.name);
+  return {spelling, std::move(entry.values), arity != Arity::Switch || *entry.truth};
+}
+
+std::vector<GivenFlag> flags_in_file(const std::string& path, std::span<const Spelling> spellings) {
+  std::vector<GivenFlag> flags;
+  for (ConfigEntry& entry : read_config_file(path)) {
+    try {
+      flags.push_back(read_entry(std::move(entry), spellings));
+    } catch (const InputError& error) {
+      throw InputError("In {}, {}", path, error.what()).with_fix("{}", error.fix());
+    }
+  }
+  return flags;
+}
+
+GivenFlag read_variable(const Spelling& spelling, std::string_view value) {
+  GivenFlag given{{spelling.flag->variable, spelling.flag, spelling.support}, {std::string(value)}};
+  if (spelling.flag->arity() != Arity::Switch) return given;
+  given.on = list_contains("1 true yes y", lower_case(value));
+  if (given.on || list_contains("0 false no n", lower_case(value))) return given;
+  throw InputError("{} must be true or false, not '{:.80}'.", given.spelling.name, value);
+}
+
+// Adds the names of SGLang's other variables to `unused`.
+std::vector<GivenFlag> flags_in_environment(std::span<const Spelling> spellings, std::vector<std::string>& unused) {
+  std::vector<GivenFlag> flags;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    const auto starts_name = [&](const char* start) { return text.starts_with(start); };
+    if (equals >= text.size() - 1 || std::ranges::none_of(kForeignVariables, starts_name)) continue;
+    const std::string_view name = text.substr(0, equals);
+    const auto set = std::ranges::find(spellings, name, [](const Spelling& known) { return known.flag->variable; });
+    if (set == spellings.end()) {
+      unused.emplace_back(name);
+    } else {
+      flags.push_back(read_variable(*set, text.substr(equals + 1)));
+    }
+  }
+  return flags;
+}
+
+// Keeps the last of each flag's repeats.
+void override_flags(std::vector<GivenFlag>& flags, std::vector<GivenFlag> later) {
+  for (GivenFlag& given : later) {
+    std::erase_if(flags, [&](const GivenFlag& earlier) { return earlier.spelling.flag == given.spelling.flag; });
+    if (given.on) flags.push_back(std::move(given));
+  }
+}
+
+std::vector<GivenFlag> gather_flags(std::span<const std::string> arguments, std::vector<std::string>& unused) {
+  const std::vector<Spelling> spellings = all_spellings();
+  std::vector<GivenFlag> typed;
+  override_flags(typed, split_flags(arguments, spellings));
+
+  std::vector<GivenFlag> flags;
+  override_flags(flags, flags_in_environment(spellings, unused));
+  for (const GivenFlag& given : typed) {
+    if (given.spelling.name == "--config") override_flags(flags, flags_in_file(given.values.front(), spellings));
+  }
+  override_flags(flags, std::move(typed));
   return flags;
 }
 
@@ -163,14 +239,15 @@ class ValueReader {
 
   const Flag& flag_;
   std::string_view name_;
-  std::span<const std::string_view> values_;
+  std::span<const std::string> values_;
   Settings& settings_;
 };
 
 void refuse_unless_neutral(const GivenFlag& given) {
   const auto& [name, flag, support] = given.spelling;
   if (flag->choices.empty()) {
-    throw InputError("{} is not supported, and ignoring it would change the results.", name).with_fix("leave it out.");
+    throw InputError("{} is not supported: it asks for something that minke does not do.", name)
+        .with_fix("leave it out.");
   }
   if (list_contains(flag->choices, given.values.front())) return;
   throw InputError("{} {:.80} is not supported.", name, given.values.front())
@@ -181,7 +258,7 @@ void refuse_unless_neutral(const GivenFlag& given) {
 
 Settings parse_settings(std::span<const std::string> arguments) {
   Settings settings;
-  for (const GivenFlag& given : split_flags(arguments)) {
+  for (const GivenFlag& given : gather_flags(arguments, settings.without_effect)) {
     switch (given.spelling.support) {
       case Support::Honoured:
         std::visit(ValueReader(given, settings), given.spelling.flag->member);

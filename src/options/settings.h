@@ -10,6 +10,7 @@ namespace minke {
 // What the command line asks for. Each member is the flag of the same name, which docs/flags.md describes. Numbers are
 // in range, choices are valid and JSON flags hold the text of an object. An empty string means that it is not set.
 struct Settings {
+  std::string config;  // a file, whose flags are already among these
   std::string model_path;
   std::string tokenizer_path;     // model_path unless given
   std::string served_model_name;  // model_path unless given
@@ -28,6 +29,7 @@ struct Settings {
   std::optional<int> kt_cpuinfer;
   std::optional<int> kt_threadpool_count;
   std::optional<int> context_length;
+  bool allow_longer_context = false;
   std::optional<int> max_total_tokens;
   std::optional<int> max_running_requests;
   int max_queued_requests = 4096;
@@ -42,6 +44,9 @@ struct Settings {
   std::vector<std::string> allowed_origins;  // "*" allows all
   std::vector<std::string> allowed_hosts;    // "*" allows all
   double drain_timeout = 30;                 // seconds
+  double watchdog_timeout = 300;
+  double soft_watchdog_timeout = 30;
+  double health_check_timeout = 20;
   std::string log_level = "info";
 
   std::string chat_template;  // a file
@@ -54,7 +59,8 @@ struct Settings {
   bool enable_cache_report = false;
   bool skip_tokenizer_init = false;
 
-  std::vector<std::string> without_effect;  // flags that were given and change nothing, such as "--attention-backend"
+  // Flags and variables that were given and change nothing, such as "--attention-backend".
+  std::vector<std::string> without_effect;
 };
 
 }  // namespace minke

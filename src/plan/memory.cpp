@@ -23,6 +23,16 @@ constexpr uint64_t kBytesPerThread = 64 * kKiB;
 constexpr uint64_t kBytesPerTensor = 400;  // its name and shape, in the program and in the checkpoint's headers
 constexpr uint64_t kBytesPerPage = 128;    // the engine's tables and prefix cache
 
+constexpr uint64_t kBodyBytesPerToken = 8;
+
+// The least bounds under which every slot can take a full context.
+RequestBounds least_request_bounds(const StepLimits& limits) {
+  const uint64_t body = limits.context * kBodyBytesPerToken;
+  return {.bodies = body,
+          .parsing = parsing_bytes(body, limits.context, 0),
+          .held = limits.sequences * held_bytes(limits.context)};
+}
+
 uint64_t estimate_process_bytes(const Program& program, int threads) {
   uint64_t tensors = 0;
   for (const Weight& weight : program.weights) tensors += weight.matrices.size() * weight.matrices.front().size();
@@ -59,6 +69,11 @@ uint64_t MemoryPlan::weights_total() const {
   uint64_t total = 0;
   for (const WeightBytes& kind : weights) total += kind.bytes;
   return total;
+}
+
+RequestBounds bound_requests(const StepLimits& limits, uint64_t spare) {
+  const auto [bodies, parsing, held] = least_request_bounds(limits);
+  return {.bodies = bodies + spare / 8, .parsing = parsing + spare / 4, .held = held + spare / 4};
 }
 
 Sizer::Sizer(const Backend& backend, const Program& program, int threads, uint64_t tokenizer_bytes, uint64_t budget)
@@ -121,11 +136,14 @@ Sizing Sizer::measure(const Settings& settings, int context, int pages) const {
   const StepLimits limits{.tokens = tokens, .sequences = sequences, .context = context, .pages = pages};
 
   const Footprint footprint = backend_.measure(program_, limits);
+  const RequestBounds requests = least_request_bounds(limits);
   MemoryPlan memory{.weights = weights_by_kind(program_, footprint),
+                    .pools = footprint.pools,
                     .kv_pool = footprint.page * pages,
                     .scratch = footprint.scratch,
                     .tokenizer = tokenizer_bytes_,
-                    .process = process_bytes_ + pages * kBytesPerPage};
+                    .process = process_bytes_ + pages * kBytesPerPage,
+                    .requests = requests.parsing + requests.held};
   const bool fits = memory.total() <= budget_;
   return {limits, std::move(memory), fits};
 }

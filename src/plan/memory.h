@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/request_bytes.h"
 #include "options/settings.h"
 #include "program/backend.h"
 #include "weights/weight.h"
@@ -19,13 +20,16 @@ struct WeightBytes {
 // Where every resident byte goes.
 struct MemoryPlan {
   std::vector<WeightBytes> weights;
+  std::vector<PoolShare> pools;  // the same weights, by where they lie
   uint64_t kv_pool = 0;
   uint64_t scratch = 0;
   uint64_t tokenizer = 0;
-  uint64_t process = 0;  // the binary, its libraries, its threads and its bookkeeping
+  uint64_t process = 0;          // the binary, its libraries, its threads and its bookkeeping
+  uint64_t requests = 0;         // a full context on every slot
+  RequestBounds request_bounds;  // that, and shares of the memory that the plan leaves
 
   uint64_t weights_total() const;
-  uint64_t total() const { return weights_total() + kv_pool + scratch + tokenizer + process; }
+  uint64_t total() const { return weights_total() + kv_pool + scratch + tokenizer + process + requests; }
 };
 
 struct Sizing {
@@ -33,6 +37,9 @@ struct Sizing {
   MemoryPlan memory;  // the least that would do, if it does not fit
   bool fits = false;
 };
+
+// Lets requests grow into `spare` bytes beyond what is planned for them.
+RequestBounds bound_requests(const StepLimits& limits, uint64_t spare);
 
 // Chooses the context, the pool and the step size of a program within a budget.
 class Sizer {

@@ -46,6 +46,8 @@ class Planner {
     Sizing sizing = sizer(model_.program).choose(settings_, model_.context);
     if (sizing.fits) {
       note_reductions(sizing.limits);
+      sizing.memory.request_bounds =
+          bound_requests(sizing.limits, input_.host.available_bytes() - sizing.memory.total());
     } else {
       report_shortfall(sizing.memory.total());
     }
@@ -132,8 +134,11 @@ class Planner {
     if (input_.tensors != nullptr) check_tensors(model_.program, *input_.tensors);
   }
 
-  void check_context() const {
+  void check_context() {
     if (settings_.context_length.value_or(0) <= model_.context) return;
+    if (settings_.allow_longer_context) {
+      return note("The model was made for {} positions, so its output may be poor beyond them.", model_.context);
+    }
     throw InputError("--context-length {} is more than the {} positions that the model was made for.",
                      *settings_.context_length, model_.context)
         .with_fix("use --context-length {}, or extend the model's RoPE with --json-model-override-args.",

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,11 +15,19 @@ namespace minke {
 struct Program;
 class WeightSource;
 
+// A pool of threads, and the part of the weights that lies with it.
+struct PoolShare {
+  std::optional<int> node;  // the NUMA node that both are tied to
+  int threads = 0;
+  size_t weight_bytes = 0;
+};
+
 // Exactly what binding a program allocates.
 struct Footprint {
   std::vector<size_t> weights;  // one per Program::weights
   size_t scratch = 0;           // activations, logits, tables and per-thread buffers; independent of the pool's size
   size_t page = 0;              // one page of every cache
+  std::vector<PoolShare> pools;
 };
 
 // A program with its weights, scratch and page pool in place. One thread at a time uses it.

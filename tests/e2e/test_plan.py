@@ -27,7 +27,7 @@ OTHER_ARCHITECTURES = [
     "Qwen3.5-397B-A17B",
 ]
 STORED_IN_FP8 = ["DeepSeek-R1", "DeepSeek-V3", "DeepSeek-V3.1", "Kimi-K2-Instruct", "Qwen3-30B-A3B-FP8"]
-PARTS = ["weights_bytes", "kv_pool_bytes", "scratch_bytes", "tokenizer_bytes", "process_bytes"]
+PARTS = ["weights_bytes", "kv_pool_bytes", "scratch_bytes", "tokenizer_bytes", "process_bytes", "requests_bytes"]
 
 
 def count_parameters(folder):

@@ -108,6 +108,11 @@ class CpuBackend final : public Backend {
     const size_t bytes = BoundProgram(program, limits, setup_, nullptr, nullptr).bytes();
     footprint.scratch =
         bytes - WeightStore::total_bytes(program) - footprint.page * limits.pages + RowTable::bytes(limits);
+    for (int team = 0, teams = static_cast<int>(setup_.teams.size()); team < teams; ++team) {
+      const auto& [threads, node] = setup_.teams[team];
+      footprint.pools.push_back({node.transform([](const NumaNode& tied) { return tied.index; }), threads,
+                                 WeightStore::total_bytes(program, team, teams)});
+    }
     return footprint;
   }
 

@@ -30,9 +30,9 @@ WeightStore::WeightStore(const Program& program, int teams, Carver& memory) : pr
 
 size_t WeightStore::bytes(const Weight& weight) { return share_bytes(weight, 0, 1); }
 
-size_t WeightStore::total_bytes(const Program& program) {
+size_t WeightStore::total_bytes(const Program& program, int team, int teams) {
   size_t total = 0;
-  for (const Weight& weight : program.weights) total += bytes(weight);
+  for (const Weight& weight : program.weights) total += share_bytes(weight, team, teams);
   return total;
 }
 

@@ -19,7 +19,7 @@ class WeightStore {
   WeightStore(const Program& program, int teams, Carver& memory);
 
   static size_t bytes(const Weight& weight);
-  static size_t total_bytes(const Program& program);
+  static size_t total_bytes(const Program& program, int team = 0, int teams = 1);
   static int slices_per_matrix(const Weight& weight) { return divide_up(weight.rows, kSliceRows); }
 
   // The slice that holds `row`.

@@ -27,7 +27,7 @@ def run_minke(*args, env=None, timeout=120, **options):
 
 def plan(model, *flags, **options):
     """The report of `minke plan --json`."""
-    result = run_minke("plan", "--model", model, *flags, "--json", **options)
+    result = run_minke("plan", "--model", model, "--port", 0, *flags, "--json", **options)
     report = json.loads(result.stdout)
     assert result.returncode == (0 if report["ok"] else 2), result.stderr
     return report
@@ -45,10 +45,11 @@ def refusal(model, *flags, **options):
 class Server:
     """`minke serve` as a context manager. With wait=False it is entered once it listens, which is before it loads."""
 
-    def __init__(self, model, *flags, env=None, wait=True):
+    def __init__(self, model, *flags, env=None, wait=True, status=0):
         self._command = [MINKE, "serve", "--model", str(model), "--port", "0", *map(str, flags)]
         self._env = environment(env)
         self._wait = wait
+        self._status = status
 
     def __enter__(self):
         self._folder = tempfile.TemporaryDirectory()
@@ -65,13 +66,13 @@ class Server:
             self._stop()
             raise
         self.url = f"http://127.0.0.1:{self.port}"
-        self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+        self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False, verify=False)
         return self
 
     def __exit__(self, kind, *_):
         self.client.close()
         status, log = self._stop()
-        assert kind is not None or status == 0, f"the server ended with status {status}:\n{log}"
+        assert kind is not None or status == self._status, f"the server ended with status {status}:\n{log}"
 
     def _stop(self):
         self.process.terminate()

@@ -128,6 +128,7 @@ class StalledClient : public http::Exchange {
 
  private:
   const http::Request& request() const override { return request_; }
+  std::string take_body() override { return ""; }
   void send(http::Response response) override { ADD_FAILURE() << response.body; }
   void begin_stream(std::string, std::string) override {}
   void write(std::string data) override { stream_ += data; }

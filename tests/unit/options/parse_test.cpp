@@ -67,6 +67,25 @@ TEST(Flags, WithoutEffectAreListedByFullName) {
               ElementsAre("--cuda-graph-bs", "--mem-fraction-static", "--trust-remote-code", "--cuda-graph-max-bs"));
 }
 
+TEST(Flags, EachIsHonouredListedOrRefused) {
+  for (const FlagGroup& group : flag_table()) {
+    for (const Flag& flag : group.support == Support::Honoured ? std::span<const Flag>() : group.flags) {
+      const std::string given = fmt::format("{}{}", flag.name(), flag.arity() == Arity::Switch ? "" : " 2");
+      if (group.support == Support::Unsupported) {
+        EXPECT_THAT(refusal(given), HasSubstr("is not supported")) << given;
+      } else {
+        EXPECT_THAT(parse("m " + given).without_effect, ElementsAre(flag.name()));
+      }
+    }
+  }
+}
+
+TEST(Flags, APrefixNamesARareFlagOnlyIfItNamesNoCommonOne) {
+  EXPECT_EQ(parse("m --quant w8a8_int8 --pp 1 --dp 1").quantization, "w8a8_int8");
+  EXPECT_THAT(parse("m --num-continuous 4").without_effect, ElementsAre("--num-continuous-decode-steps"));
+  EXPECT_THAT(refusal("--ssl x"), HasSubstr("--ssl-keyfile, --ssl-certfile"));
+}
+
 TEST(Flags, UnsupportedPassOnlyAtTheirNeutralValue) {
   EXPECT_EQ(refusal("--tp 2 --tp 1 --dp 1 --ep 1 --node-rank 0 --disaggregation-mode null"), "(accepted)");
   EXPECT_THAT(refusal("--tp 2"), AllOf(HasSubstr("--tp-size 2 is not supported"), HasSubstr("use --tp-size 1")));
