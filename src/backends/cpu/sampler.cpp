@@ -4,13 +4,13 @@
 #include <bit>
 #include <cmath>
 
-#include "base/random.h"
+#include "program/race.h"
 
 namespace minke::cpu {
 namespace {
 
 // Float sums stay accurate over a block this long.
-constexpr size_t kSumBlock = 1024;
+constexpr size_t kSumBlock = Race::kBlockTokens;
 
 std::span<const float> block_at(std::span<const float> values, size_t first) {
   return values.subspan(first, std::min(kSumBlock, values.size() - first));
@@ -55,26 +55,19 @@ float least_kept(const Kernels& kernels, std::span<const float> weights, const S
   return std::bit_cast<float>(enough);
 }
 
-// Inverts the cumulative distribution of the kept tokens, in the order of their ids.
-TokenId draw(const Kernels& kernels, std::span<const float> weights, float least, double fraction) {
-  double left = fraction * mass_at_least(kernels, weights, least).sum;
-  // Rounding may carry `left` past the end, so each loop remembers the last place that it could have stopped.
-  size_t block = 0;
-  double left_in_block = 0;
-  for (size_t first = 0; first < weights.size() && left >= 0; first += kSumBlock) {
+TokenId draw(const Kernels& kernels, std::span<const float> weights, float least, const Sampler& sampler,
+             int position) {
+  Race blocks = Race::of_blocks(sampler, position);
+  for (size_t first = 0; first < weights.size(); first += kSumBlock) {
     const Tally tally = kernels.tally_at_least(block_at(weights, first), least);
-    if (tally.count == 0) continue;
-    block = first;
-    left_in_block = left;
-    left -= tally.sum;
+    if (tally.count > 0) blocks.enter(first, tally.sum);
   }
-  size_t token = block;
-  for (size_t i = block; i < block + block_at(weights, block).size() && left_in_block >= 0; ++i) {
-    if (weights[i] < least) continue;
-    token = i;
-    left_in_block -= weights[i];
+  Race tokens = Race::of_tokens(sampler, position);
+  for (size_t token = blocks.winner(); const float weight : block_at(weights, token)) {
+    if (weight >= least) tokens.enter(token, weight);
+    ++token;
   }
-  return static_cast<TokenId>(token);
+  return static_cast<TokenId>(tokens.winner());
 }
 
 TokenId choose(const Kernels& kernels, std::span<const float> logits, float peak, int position, const Output& output,
@@ -91,7 +84,7 @@ TokenId choose(const Kernels& kernels, std::span<const float> logits, float peak
 
   kernels.exponentiate(logits, peak, 1 / std::max(sampler.temperature, FLT_MIN), weights.data());
   const float least = std::max({least_kept(kernels, weights, sampler, work + weights.size()), sampler.min_p, FLT_MIN});
-  return draw(kernels, weights, least, random_fraction(sampler.seed, position));
+  return draw(kernels, weights, least, sampler, position);
 }
 
 void find_likeliest(std::span<const float> logits, std::span<TokenLogprob> top) {

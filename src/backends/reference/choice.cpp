@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/random.h"
+#include "program/race.h"
 
 namespace minke::reference {
 namespace {
@@ -47,9 +47,17 @@ TokenId draw(std::vector<double> logits, const Sampler& sampler, int position) {
   least = std::max(least, sampler.min_p * shares[order[0]]);
   std::ranges::replace_if(shares, [least](double share) { return share < least; }, 0);
 
-  std::partial_sum(shares.begin(), shares.end(), shares.begin());
-  const double target = random_fraction(sampler.seed, position) * shares.back();
-  return static_cast<TokenId>(std::ranges::upper_bound(shares, target) - shares.begin());
+  const auto block_end = [&](size_t first) { return std::min(shares.size(), first + Race::kBlockTokens); };
+  Race blocks = Race::of_blocks(sampler, position);
+  for (size_t first = 0; first < shares.size(); first = block_end(first)) {
+    const double share = std::accumulate(shares.begin() + first, shares.begin() + block_end(first), 0.0);
+    if (share > 0) blocks.enter(first, share);
+  }
+  Race tokens = Race::of_tokens(sampler, position);
+  for (size_t token = blocks.winner(); token < block_end(blocks.winner()); ++token) {
+    if (shares[token] > 0) tokens.enter(token, shares[token]);
+  }
+  return static_cast<TokenId>(tokens.winner());
 }
 
 }  // namespace
