@@ -30,6 +30,7 @@ void Choice::advance(Update update) {
   if (ended()) return;
   progress_.cached_tokens = update.cached_tokens;
   progress_.retractions = update.retractions;
+  progress_.drafts += update.drafts;
   if (!update.prompt.empty()) progress_.prompt = std::move(update.prompt);
   TokenId token = kNoToken;
   for (ScoredToken& scored : update.output) {

@@ -31,6 +31,7 @@ struct Progress {
   int completion_tokens = 0;
   int cached_tokens = 0;
   int retractions = 0;
+  DraftCounts drafts;
   std::optional<Ending> ending;
 };
 

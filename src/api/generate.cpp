@@ -130,8 +130,19 @@ class NativeFormat final : public ReplyFormat {
     }
     if (progress.ending) {
       info.add("e2e_latency", seconds_since(started_));
+      if (progress.drafts.steps > 0) add_draft_counts(progress, info);
     }
     return info;
+  }
+
+  static void add_draft_counts(const Progress& progress, JsonText& info) {
+    const DraftCounts& drafts = progress.drafts;
+    info.add("spec_verify_ct", drafts.steps);
+    info.add("spec_accept_length", progress.completion_tokens / static_cast<double>(drafts.steps));
+    info.add("spec_accept_rate", drafts.accepted_share());
+    // SGLang's releases differ in these names.
+    for (const char* name : {"spec_accept_token_num", "spec_num_correct_drafts"}) info.add(name, drafts.accepted);
+    for (const char* name : {"spec_draft_token_num", "spec_num_proposed_drafts"}) info.add(name, drafts.proposed);
   }
 
   static JsonText finish_reason(const Progress& progress) {

@@ -22,14 +22,16 @@ JsonText model_card(const Context& context) {
 JsonText engine_state(const ServedModel& model) {
   const EngineStatus status = model.engine->status();
   const auto tokens = [](int pages) { return int64_t{pages} * kPageTokens; };
-  return JsonText::object({{"last_gen_throughput", status.tokens_per_second},
-                           {"memory_usage", JsonText::object({{"token_capacity", model.pool_tokens}})},
-                           {"effective_max_running_requests_per_dp", model.max_running_requests},
-                           {"num_running_reqs", status.running},
-                           {"num_waiting_reqs", status.waiting},
-                           {"num_used_tokens", tokens(status.used_pages)},
-                           {"num_cached_tokens", tokens(status.cached_pages)},
-                           {"num_free_tokens", tokens(status.free_pages)}});
+  JsonText state = JsonText::object({{"last_gen_throughput", status.tokens_per_second},
+                                     {"memory_usage", JsonText::object({{"token_capacity", model.pool_tokens}})},
+                                     {"effective_max_running_requests_per_dp", model.max_running_requests},
+                                     {"num_running_reqs", status.running},
+                                     {"num_waiting_reqs", status.waiting},
+                                     {"num_used_tokens", tokens(status.used_pages)},
+                                     {"num_cached_tokens", tokens(status.cached_pages)},
+                                     {"num_free_tokens", tokens(status.free_pages)}});
+  if (status.drafts.steps > 0) state.add("avg_spec_accept_length", status.drafts.tokens_per_step());
+  return state;
 }
 
 }  // namespace

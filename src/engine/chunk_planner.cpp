@@ -23,7 +23,8 @@ ChunkPlanner::ChunkPlanner(const RadixCache& cache, int step_tokens, std::option
 void ChunkPlanner::plan(std::span<Chunk> chunks, const Step& step) {
   if (chunks.empty()) return;
   planned_.clear();
-  const int tokens = step_tokens_ - static_cast<int>(step.runs.size());
+  int tokens = step_tokens_;
+  for (const SequenceRun& run : step.runs) tokens -= static_cast<int>(run.tokens.size());
   const double seconds = prompt_seconds(step);
 
   short_.clear();
@@ -86,8 +87,8 @@ bool ChunkPlanner::repeats_planned_work(const Sequence& sequence) const {
   if (end > std::ssize(sequence.reusable())) return false;
   const int begin = table.shared * kPageTokens;
   return std::ranges::any_of(planned_, [&](const Sequence* other) {
-    return end <= other->size() && cache_.level(table, other->table()) &&
-           std::ranges::equal(sequence.tokens().first(end).subspan(begin), other->tokens().first(end).subspan(begin));
+    return end <= std::ssize(other->keys()) && cache_.level(table, other->table()) &&
+           std::ranges::equal(sequence.keys().first(end).subspan(begin), other->keys().first(end).subspan(begin));
   });
 }
 

@@ -29,7 +29,9 @@ Work Work::of_step(const Step& step) {
   for (const SequenceRun& run : step.runs) {
     const int tokens = static_cast<int>(run.tokens.size());
     work.amounts_[Tokens] += tokens;
-    work.amounts_[tokens == 1 ? DecodeKeys : PromptKeys] += of_prompt(run.position, tokens, 0).amounts_[PromptKeys];
+    const int decoded = tokens == 1 || run.outputs == tokens ? 1 : 0;
+    work.amounts_[DecodeKeys] += decoded * (run.position + 1);
+    work.amounts_[PromptKeys] += of_prompt(run.position + decoded, tokens - decoded, 0).amounts_[PromptKeys];
   }
   return work;
 }
@@ -39,6 +41,13 @@ Work Work::of_prompt(int position, int tokens, int outputs) {
   work.amounts_[Tokens] = tokens;
   work.amounts_[PromptKeys] = tokens * (position + (tokens + 1) / 2.0);
   work.amounts_[Outputs] = outputs;
+  return work;
+}
+
+Work Work::of_decode(int position) {
+  Work work;
+  work.amounts_[Tokens] = work.amounts_[Outputs] = 1;
+  work.amounts_[DecodeKeys] = position + 1;
   return work;
 }
 

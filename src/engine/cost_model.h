@@ -12,8 +12,8 @@ class Work {
   enum Kind {
     Steps,
     Tokens,
-    PromptKeys,  // (query, key) pairs in runs of several tokens
-    DecodeKeys,  // and in runs of one, which are bound by memory
+    PromptKeys,  // (query, key) pairs for the tokens of prompts and drafts
+    DecodeKeys,  // and for a token that is decoded, which are bound by memory
     Outputs,
     Kinds
   };
@@ -21,6 +21,7 @@ class Work {
 
   static Work of_step(const Step& step);
   static Work of_prompt(int position, int tokens, int outputs);
+  static Work of_decode(int position);
 
   const Amounts& amounts() const { return amounts_; }
 

@@ -134,9 +134,7 @@ class Engine::Loop {
       scheduler_.prepare_step();
       report();
       scheduler_.run_step();
-      int generated = 0;
-      for (const auto& [ticket, update] : scheduler_.updates()) generated += static_cast<int>(update.output.size());
-      throughput_.count(scheduler_.step(), generated, steady_seconds() - start, scheduler_.status());
+      throughput_.count(scheduler_.step(), scheduler_.updates(), steady_seconds() - start, scheduler_.status());
     });
     if (!failure) return;
     failure_ = fmt::format("The engine has stopped, because a step failed: {}", *failure);
@@ -148,6 +146,7 @@ class Engine::Loop {
   void report() {
     EngineStatus status = scheduler_.status();
     status.tokens_per_second = scheduler_.busy() ? throughput_.generated_per_second() : 0;
+    status.drafts = throughput_.drafts();
     status.healthy = !failure_;
     {
       const std::scoped_lock lock(mutex_);

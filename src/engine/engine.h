@@ -7,6 +7,7 @@
 
 #include "engine/request.h"
 #include "program/backend.h"
+#include "program/speculation.h"
 
 namespace minke {
 
@@ -17,6 +18,7 @@ struct EngineOptions {
   std::optional<double> chunk_seconds = 2.0;
   bool prefix_cache = true;
   int max_queued = 4096;  // requests that wait for a slot or for pages
+  std::optional<Speculation> speculation;
 };
 
 struct EngineStatus {
@@ -26,6 +28,7 @@ struct EngineStatus {
   int cached_pages = 0;  // held by the prefix cache alone
   int used_pages = 0;
   int64_t evicted_pages = 0;     // since the start
+  DraftCounts drafts;            // since the start
   double tokens_per_second = 0;  // generated, recently
   bool healthy = true;           // false once a step has thrown; every request fails from then on
 };

@@ -16,15 +16,25 @@ Penalties::Penalties(const Request& request)
   for (const auto& [token, known] : entries_) refresh(known);
 }
 
-void Penalties::count(TokenId generated) {
+void Penalties::foresee(std::span<const TokenId> tokens, std::vector<std::vector<LogitEdit>>& edits) {
+  edits.resize(tokens.size());
+  for (size_t index = 0; index < tokens.size(); ++index) {
+    count(tokens[index], 1);
+    edits[index] = edits_;
+  }
+  for (const TokenId token : tokens) count(token, -1);
+}
+
+void Penalties::count(TokenId token, int change) {
   if (frequency_ != 0 || presence_ != 0 || repetition_ != 1) {
-    Entry& seen = entry(generated);
-    ++seen.count;
+    Entry& seen = entry(token);
+    seen.count += change;
     refresh(seen);
   }
-  if (--barred_draws_ == 0) {
-    for (const auto& [token, known] : entries_) refresh(known);
-  }
+  const bool barred = barred_draws_ > 0;
+  barred_draws_ -= change;
+  if (barred == (barred_draws_ > 0)) return;
+  for (const auto& [other, known] : entries_) refresh(known);
 }
 
 Penalties::Entry& Penalties::entry(TokenId token) {
@@ -36,9 +46,8 @@ Penalties::Entry& Penalties::entry(TokenId token) {
 void Penalties::refresh(const Entry& entry) {
   LogitEdit& edit = edits_[entry.edit];
   edit.bias = entry.stop && barred_draws_ > 0 ? -std::numeric_limits<float>::infinity() : entry.bias;
-  if (entry.count == 0) return;
-  edit.penalty = presence_ + frequency_ * static_cast<float>(entry.count);
-  edit.repetition = repetition_;
+  edit.penalty = entry.count > 0 ? presence_ + frequency_ * static_cast<float>(entry.count) : 0;
+  edit.repetition = entry.count > 0 ? repetition_ : 1;
 }
 
 }  // namespace minke

@@ -15,7 +15,10 @@ class Penalties {
   explicit Penalties(const Request& request);
 
   // Takes constant time, but for the one token that lifts the bar.
-  void count(TokenId generated);
+  void count(TokenId generated) { count(generated, 1); }
+
+  // Fills `edits` with what edits() would be after each of these tokens in turn, and leaves them uncounted.
+  void foresee(std::span<const TokenId> tokens, std::vector<std::vector<LogitEdit>>& edits);
 
   std::span<const LogitEdit> edits() const { return edits_; }
 
@@ -27,6 +30,7 @@ class Penalties {
     bool stop = false;
   };
 
+  void count(TokenId token, int change);
   Entry& entry(TokenId token);
   void refresh(const Entry& entry);
 

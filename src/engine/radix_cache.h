@@ -30,7 +30,7 @@ struct PageCopy {
 //
 // A table holds a whole path and lets go of it leaf first, so the page that has been idle longest is always a leaf.
 //
-// Wherever a method takes `tokens`, they are those of the table's sequence, from position 0.
+// Wherever a method takes `tokens`, they are the keys of the table's sequence, from position 0.
 class RadixCache {
  public:
   using Tokens = std::span<const TokenId>;

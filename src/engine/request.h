@@ -48,11 +48,27 @@ struct ScoredToken {
 
 enum class Finish { Stop, Length, Aborted, Failed };
 
+// Stays zero without speculation.
+struct DraftCounts {
+  int64_t steps = 0;  // of decoding, with or without drafts, for each sequence in them
+  int64_t proposed = 0;
+  int64_t accepted = 0;
+
+  DraftCounts& operator+=(const DraftCounts& more) {
+    return *this = {steps + more.steps, proposed + more.proposed, accepted + more.accepted};
+  }
+  double tokens_per_step() const { return static_cast<double>(steps + accepted) / static_cast<double>(steps); }
+  double accepted_share() const {
+    return proposed > 0 ? static_cast<double>(accepted) / static_cast<double>(proposed) : 0;
+  }
+};
+
 // What a request gained since its last update.
 struct Update {
   std::vector<ScoredToken> prompt;  // every scored prompt position, in the first update
   std::vector<ScoredToken> output;  // a stop token is the last
-  int cached_tokens = 0;            // of the prompt, before any retraction
+  DraftCounts drafts;
+  int cached_tokens = 0;  // of the prompt, before any retraction
   int retractions = 0;
   std::optional<Finish> finish;  // in the last update, of which there is always exactly one
   std::string failure;           // why, if Failed

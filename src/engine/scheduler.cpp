@@ -12,16 +12,11 @@ constexpr int kLeastExpectedDraws = 64;
 // A request that does not fit lets this many younger ones pass, from among this many behind it.
 constexpr int kMostOvertakes = 8;
 
-// Pages that a sequence lacks for the tokens that it has.
-int pages_needed(const Sequence& sequence) {
-  return pages_for(sequence.size()) - static_cast<int>(sequence.table().pages.size());
-}
-
-// And for the output that it is expected to add. Few requests reach their limit, but a long reply tends to go on, so
-// each retraction buys more room than the one before.
+// The pages that a sequence lacks for its tokens and the output that it is expected to add. Few requests reach their
+// limit, but a long reply tends to go on, so each retraction buys more room than the one before.
 int pages_expected(const Sequence& sequence) {
   const int draws = std::min(sequence.draws_left(), std::max(kLeastExpectedDraws, sequence.generated() / 2));
-  return pages_needed(sequence) + pages_for(sequence.size() + draws) - pages_for(sequence.size());
+  return sequence.pages_lacking(draws);
 }
 
 }  // namespace
@@ -35,7 +30,12 @@ Scheduler::Scheduler(Executor& executor, const EngineOptions& options, std::func
       limits_(options.limits),
       clock_(std::move(clock)),
       cache_(limits_.pages, options.prefix_cache),
-      planner_(cache_, limits_.tokens, options.chunk_seconds) {}
+      planner_(cache_, limits_.tokens, options.chunk_seconds) {
+  if (!options.speculation) return;
+  drafter_ = options.speculation->drafter;
+  speculator_.emplace(*options.speculation, cache_, limits_.tokens, [this](Step& step) { return timed_run(step); });
+  step_.hidden_out = speculator_->hidden();
+}
 
 void Scheduler::add(Ticket ticket, Request request) {
   // The caller has checked this, but a slip would stop the queue for everyone.
@@ -47,7 +47,7 @@ void Scheduler::add(Ticket ticket, Request request) {
                                               limits_.context, prompt, request.max_new_tokens)});
     return;
   }
-  waiting_.emplace(ticket, Waiting{std::make_unique<Sequence>(ticket, std::move(request))});
+  waiting_.emplace(ticket, Waiting{std::make_unique<Sequence>(ticket, std::move(request), drafter_)});
 }
 
 void Scheduler::abort(Ticket ticket) {
@@ -77,18 +77,23 @@ bool Scheduler::flush_cache() {
 void Scheduler::prepare_step() {
   step_.runs.clear();
   step_.outputs.clear();
-  batch_.clear();
+  turns_.clear();
   chunks_.clear();
 
   retract_until_all_fit();
   for (const auto& sequence : running_) adopt(*sequence);
   admit();
   for (const auto& sequence : running_) {
-    if (sequence->pending() == 1) {
-      add_run(*sequence, 1);
-    } else {
-      chunks_.push_back({.sequence = sequence.get()});
-    }
+    if (sequence->pending() > 1) chunks_.push_back({.sequence = sequence.get()});
+  }
+  // Drafts leave prompts at least half of the spare rows.
+  int draft_rows = limits_.tokens - static_cast<int>(running_.size() - chunks_.size());
+  if (!chunks_.empty()) draft_rows /= 2;
+  for (const auto& sequence : running_) {
+    if (sequence->pending() > 1) continue;
+    const int drafts = std::min(sequence->drafts().offered, draft_rows);
+    draft_rows -= drafts;
+    add_run(*sequence, 1 + drafts);
   }
   planner_.plan(chunks_, step_);
   for (const Chunk& chunk : chunks_) {
@@ -97,17 +102,19 @@ void Scheduler::prepare_step() {
 }
 
 void Scheduler::run_step() {
-  const double start = clock_();
-  executor_.submit(step_);
-  executor_.wait();
-  planner_.learn(step_, clock_() - start);
+  const double seconds = timed_run(step_);
+  planner_.learn(step_, seconds);
+  if (speculator_ && std::ranges::all_of(turns_, &Turn::decoding)) speculator_->learn(step_, seconds);
 
   std::span<const Output> outputs = step_.outputs;
-  for (size_t index = 0; index < batch_.size(); ++index) {
+  for (size_t index = 0; index < turns_.size(); ++index) {
     const SequenceRun& run = step_.runs[index];
-    complete_run(*batch_[index], run, outputs.first(run.outputs));
+    turns_[index].update = turns_[index].sequence->complete_run(run, outputs.first(run.outputs));
     outputs = outputs.subspan(run.outputs);
   }
+  // A page holds the draft's entries too, so they are written before it is published.
+  if (speculator_) draft();
+  for (Turn& turn : turns_) conclude(turn);
 }
 
 EngineStatus Scheduler::status() const {
@@ -120,15 +127,21 @@ EngineStatus Scheduler::status() const {
           .evicted_pages = cache_.evicted_pages()};
 }
 
+int Scheduler::pages_needed() const {
+  int needed = 0;
+  for (const auto& sequence : running_) needed += sequence->pages_lacking(0);
+  return needed;
+}
+
 // Afterwards the pool can give every running sequence the pages for all of its tokens, so nothing later in the step
 // runs short. One sequence alone always fits.
 void Scheduler::retract_until_all_fit() {
-  int needed = 0;
-  for (const auto& sequence : running_) needed += pages_needed(*sequence);
+  int needed = pages_needed();
   while (needed > cache_.pool().available()) {
     Sequence& youngest = *running_.back();
-    needed -= pages_needed(youngest);
-    cache_.publish(youngest.table(), youngest.tokens());
+    needed -= youngest.pages_lacking(0);
+    youngest.drop_drafts();
+    cache_.publish(youngest.table(), youngest.keys());
     cache_.release(youngest.table());
     youngest.note_retraction();
     // It has started to answer, so nothing may overtake it.
@@ -172,25 +185,47 @@ void Scheduler::adopt(Sequence& sequence) {
 void Scheduler::add_run(Sequence& sequence, int tokens) {
   cache_.grow(sequence.table(), sequence.table().length + tokens);
   sequence.add_run(step_, tokens);
-  batch_.push_back(&sequence);
+  turns_.push_back({.sequence = &sequence, .decoding = sequence.decoding()});
 }
 
-void Scheduler::complete_run(Sequence& sequence, const SequenceRun& run, std::span<const Output> outputs) {
+double Scheduler::timed_run(Step& step) {
+  const double start = clock_();
+  executor_.submit(step);
+  executor_.wait();
+  return clock_() - start;
+}
+
+void Scheduler::draft() {
+  orders_.clear();
+  for (int row = 0; const Turn& turn : turns_) {
+    const SequenceRun& run = step_.runs[orders_.size()];
+    orders_.push_back({.sequence = turn.sequence,
+                       .first_row = row,
+                       .kept_rows = turn.sequence->table().length - run.position,
+                       .published = turn.finished() || !turn.decoding,
+                       .decodes = turn.update && !turn.finished()});
+    row += static_cast<int>(run.tokens.size());
+  }
+  speculator_->draft(orders_, cache_.pool().available() - pages_needed());
+}
+
+void Scheduler::conclude(Turn& turn) {
+  Sequence& sequence = *turn.sequence;
+  if (turn.finished()) return retire(sequence, std::move(*turn.update));
   // Generated tokens are published when the sequence leaves, since nobody can ask for them much sooner.
-  const bool decoding = sequence.decoding();
-  std::optional<Update> update = sequence.complete_run(run, outputs);
-  if (update && update->finish) return retire(sequence, std::move(*update));
-  if (!decoding) cache_.publish(sequence.table(), sequence.tokens());
-  if (update) updates_.emplace_back(sequence.ticket(), std::move(*update));
+  if (!turn.decoding) cache_.publish(sequence.table(), sequence.keys());
+  if (turn.update) updates_.emplace_back(sequence.ticket(), std::move(*turn.update));
 }
 
 void Scheduler::retire(Sequence& sequence, Update last) {
+  const bool tested = last.finish != Finish::Aborted || sequence.decoding();
+  sequence.drop_drafts();
   PageTable& table = sequence.table();
   // Even a failed sequence is published first, so that its own pages are the closest match to its tokens.
-  cache_.publish(table, sequence.tokens());
+  cache_.publish(table, sequence.keys());
   if (last.finish == Finish::Failed) {
-    cache_.distrust(table.salt, sequence.tokens().first(table.length));
-  } else if (last.finish != Finish::Aborted || sequence.decoding()) {
+    cache_.distrust(table.salt, sequence.keys().first(table.length));
+  } else if (tested) {
     cache_.vouch(table);
   }
   cache_.release(table);

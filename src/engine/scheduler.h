@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "engine/engine.h"
 #include "engine/radix_cache.h"
 #include "engine/sequence.h"
+#include "engine/speculator.h"
 
 namespace minke {
 
@@ -48,11 +50,23 @@ class Scheduler {
     int overtaken = 0;
   };
 
+  // A sequence's part in the step.
+  struct Turn {
+    Sequence* sequence = nullptr;
+    bool decoding = false;
+    std::optional<Update> update;
+
+    bool finished() const { return update && update->finish; }
+  };
+
+  int pages_needed() const;
   void retract_until_all_fit();
   void admit();
   void adopt(Sequence& sequence);
   void add_run(Sequence& sequence, int tokens);
-  void complete_run(Sequence& sequence, const SequenceRun& run, std::span<const Output> outputs);
+  double timed_run(Step& step);
+  void draft();
+  void conclude(Turn& turn);
   void retire(Sequence& sequence, Update last);
 
   Executor& executor_;
@@ -60,12 +74,15 @@ class Scheduler {
   std::function<double()> clock_;
   RadixCache cache_;
   ChunkPlanner planner_;
+  std::optional<Drafter> drafter_;
+  std::optional<Speculator> speculator_;
   std::map<Ticket, Waiting> waiting_;
   std::vector<std::unique_ptr<Sequence>> running_;  // oldest first
   std::vector<std::pair<Ticket, Update>> updates_;
 
   Step step_;
-  std::vector<Sequence*> batch_;  // one per run
+  std::vector<Turn> turns_;  // one per run
+  std::vector<DraftOrder> orders_;
   std::vector<Chunk> chunks_;
 };
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <span>
+#include <utility>
+
 #include "engine/engine.h"
 
 namespace minke {
@@ -8,9 +11,11 @@ namespace minke {
 class Throughput {
  public:
   // Counts a step that took `seconds`, scheduling included. Idle time is never counted.
-  void count(const Step& step, int generated, double seconds, const EngineStatus& status);
+  void count(const Step& step, std::span<const std::pair<Ticket, Update>> updates, double seconds,
+             const EngineStatus& status);
 
   double generated_per_second() const { return recent_seconds_ > 0 ? recent_generated_ / recent_seconds_ : 0; }
+  const DraftCounts& drafts() const { return drafts_; }
 
  private:
   struct Totals {
@@ -19,10 +24,12 @@ class Throughput {
     double runs = 0;
     double computed = 0;
     double generated = 0;
+    DraftCounts drafts;
   };
 
   double recent_generated_ = 0;  // both fade with time
   double recent_seconds_ = 0;
+  DraftCounts drafts_;
   Totals unlogged_;
 };
 

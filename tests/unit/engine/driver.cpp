@@ -68,6 +68,7 @@ void Driver::collect() {
       EXPECT_TRUE(update.prompt.empty()) << "prompt scores came after the first update";
     }
     whole.output.insert(whole.output.end(), update.output.begin(), update.output.end());
+    whole.drafts += update.drafts;
     whole.cached_tokens = update.cached_tokens;
     whole.retractions = update.retractions;
     whole.finish = update.finish;

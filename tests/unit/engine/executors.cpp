@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <set>
+#include <utility>
 
 #include <gtest/gtest.h>
 
@@ -53,6 +54,21 @@ void fill(Output& output, uint64_t state, int position) {
   for (TokenLogprob& asked : output.asked) asked.logprob = score(state, asked.token);
 }
 
+// Sixteen bits to a float.
+void write_state(std::span<float> hidden, int row, uint64_t state) {
+  for (int i = 0; i < FakeExecutor::kHiddenWidth; ++i, state >>= 16) {
+    hidden[row * FakeExecutor::kHiddenWidth + i] = static_cast<uint16_t>(state);
+  }
+}
+
+uint64_t read_state(std::span<const float> hidden, int row) {
+  uint64_t state = 0;
+  for (int i = 0; i < FakeExecutor::kHiddenWidth; ++i) {
+    state |= static_cast<uint64_t>(hidden[row * FakeExecutor::kHiddenWidth + i]) << 16 * i;
+  }
+  return state;
+}
+
 }  // namespace
 
 float FakeExecutor::logprob(std::span<const TokenId> context, TokenId next) {
@@ -63,16 +79,43 @@ float FakeExecutor::logprob(std::span<const TokenId> context, TokenId next) {
 
 void FakeExecutor::submit(Step& step) {
   if (on_step) on_step(step);
-  auto output = step.outputs.begin();
+  const bool drafting = step.pass == Pass::Draft;
+  const bool mtp = drafter_ == Drafter::Mtp;
+  int row = 0;
+  int filled = 0;
   for (const SequenceRun& run : step.runs) {
     const int end = run.position + static_cast<int>(run.tokens.size());
-    uint64_t state = kEmptyContext;
-    for (int position = 0; position < end; ++position) {
-      uint64_t& cell = cells_[run.pages[position / kPageTokens]][position % kPageTokens];
-      if (position >= run.position) cell = write_cell(state, run.tokens[position - run.position]);
-      state = read_cell(state, cell);
-      if (position >= end - run.outputs) fill(*output++, state, position);
+    // MTP's cell at a position equals the model's at the next.
+    uint64_t state = drafting && mtp ? read_cell(kEmptyContext, cell(Pass::Main, run, 0)) : kEmptyContext;
+    for (int position = 0; position < run.position; ++position)
+      state = read_cell(state, cell(step.pass, run, position));
+    for (int position = run.position; position < end; ++position, ++row) {
+      const uint64_t before = drafting && mtp ? read_state(step.hidden_in, row) : state;
+      state =
+          read_cell(state, cell(step.pass, run, position) = write_cell(before, run.tokens[position - run.position]));
+      if (mtp && !drafting) write_state(step.hidden_out, row, state);
+      if (position < end - run.outputs) continue;
+      if (mtp && drafting) write_state(step.hidden_out, filled, state);
+      Output& output = step.outputs[filled++];
+      const int drawn_at = position + output.sampler.lead;
+      fill(output, state, drawn_at);
+      if (drafting && errs_at(drawn_at)) output.chosen.token = (output.chosen.token + 1) % kVocabulary;
     }
+    if (!drafting) check_drafts(run, std::span(step.outputs).first(filled).last(run.outputs));
+  }
+}
+
+uint64_t& FakeExecutor::cell(Pass pass, const SequenceRun& run, int position) {
+  return pages_[run.pages[position / kPageTokens]][std::to_underlying(pass)][position % kPageTokens];
+}
+
+// The draft is not told how its own guesses would change the penalties.
+void FakeExecutor::check_drafts(const SequenceRun& run, std::span<const Output> outputs) const {
+  if (!drafter_ || drafter_ == Drafter::Ngram || outputs.size() < 2 || outputs[0].given != kNoToken) return;
+  for (int row = 0; row + 1 < std::ssize(outputs) && outputs[row].edits.empty(); ++row) {
+    const bool right = run.tokens[row + 1] == outputs[row].chosen.token;
+    EXPECT_EQ(right, !errs_at(run.position + row)) << "after position " << run.position + row;
+    if (!right) return;
   }
 }
 

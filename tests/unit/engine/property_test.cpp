@@ -1,4 +1,4 @@
-// Under random traffic, every reply equals the same request's run alone, whole and with no cache.
+// Under random traffic, every reply equals the same request's run alone, whole, with no cache and no drafts.
 
 #include <algorithm>
 #include <random>
@@ -25,15 +25,22 @@ struct Coverage {
   int mixed_steps = 0;
   int aborts = 0;
   int failures = 0;
+  DraftCounts drafts;
+};
+
+struct Subject {
+  Executor& executor;
+  Executor& judge;  // the same model, without a draft pass
+  std::optional<Speculation> speculation;
 };
 
 class Traffic {
  public:
-  Traffic(Executor& executor, unsigned seed, bool poison) : executor_(executor), random_(seed), poison_(poison) {}
+  Traffic(const Subject& subject, unsigned seed, bool poison) : subject_(subject), random_(seed), poison_(poison) {}
 
   void check(int request_count, Coverage& coverage) {
     const EngineOptions options = random_options();
-    Driver driver(executor_, options);
+    Driver driver(subject_.executor, options);
     while (std::ssize(requests_) < request_count && !testing::Test::HasFailure()) {
       for (int burst = between(1, 4); burst > 0; --burst) {
         requests_.push_back(random_request(driver));
@@ -52,11 +59,12 @@ class Traffic {
     ASSERT_TRUE(driver.scheduler.flush_cache());
     ASSERT_EQ(driver.scheduler.status().free_pages, options.limits.pages);
 
-    Driver solo(executor_, {.limits = kLargest, .chunk_seconds = std::nullopt, .prefix_cache = false});
+    Driver solo(subject_.judge, {.limits = kLargest, .chunk_seconds = std::nullopt, .prefix_cache = false});
     for (Ticket ticket = 0; ticket < requests_.size() && !testing::Test::HasFailure(); ++ticket) {
       SCOPED_TRACE(testing::Message() << "request " << ticket);
       const Update& reply = driver.reply(ticket);
       expect_same(reply, solo.run(requests_[ticket]));
+      coverage.drafts += reply.drafts;
       coverage.retractions += reply.retractions;
       coverage.aborts += reply.finish == Finish::Aborted ? 1 : 0;
       coverage.failures += reply.finish == Finish::Failed ? 1 : 0;
@@ -85,8 +93,15 @@ class Traffic {
     limits.sequences = between(2, kLargest.sequences);
     limits.tokens = between(limits.sequences, one_in(2) ? 40 : kLargest.tokens);
     limits.pages = one_in(3) ? pages_for(limits.context) : between(pages_for(limits.context), kLargest.pages);
-    return {
-        .limits = limits, .chunk_seconds = one_in(2) ? std::optional(1e-6) : std::nullopt, .prefix_cache = !one_in(8)};
+    EngineOptions options{.limits = limits,
+                          .chunk_seconds = one_in(2) ? std::optional(1e-6) : std::nullopt,
+                          .prefix_cache = !one_in(8),
+                          .speculation = subject_.speculation};
+    if (options.speculation) {
+      options.speculation->depth = one_in(6) ? 20 : between(1, 6);
+      options.speculation->backs_off = one_in(3);
+    }
+    return options;
   }
 
   // New, or the start of an earlier conversation, or all of one with more behind it.
@@ -119,17 +134,17 @@ class Traffic {
     return request;
   }
 
-  Executor& executor_;
+  const Subject& subject_;
   std::mt19937 random_;
   bool poison_;
   std::vector<Request> requests_;
 };
 
-void check_traffic(Executor& executor, unsigned seeds, bool poison) {
+void check_traffic(const Subject& subject, unsigned seeds, bool poison) {
   Coverage coverage;
   for (unsigned seed = 0; seed < seeds && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
-    Traffic(executor, seed, poison).check(30, coverage);
+    Traffic(subject, seed, poison).check(30, coverage);
   }
   EXPECT_GT(coverage.retractions, 0);
   EXPECT_GT(coverage.evictions, 0);
@@ -138,36 +153,73 @@ void check_traffic(Executor& executor, unsigned seeds, bool poison) {
   EXPECT_GT(coverage.mixed_steps, 0);
   EXPECT_GT(coverage.aborts, 0);
   EXPECT_EQ(coverage.failures > 0, poison);
+  EXPECT_EQ(coverage.drafts.accepted > 0, subject.speculation.has_value());
+  EXPECT_EQ(coverage.drafts.proposed > coverage.drafts.accepted, subject.speculation.has_value());
 }
 
 TEST(RandomTraffic, RepliesEqualSoloRunsOnAFakeModel) {
   FakeExecutor executor(kLargest.pages);
-  check_traffic(executor, 60, true);
+  check_traffic({executor, executor}, 60, true);
 }
 
-void check_cpu_model(std::string_view config, const Precision& precision) {
-  Model model = build_model(Config::parse(config, "config.json"));
-  choose_layouts(model.program, precision, nullptr);
-  const auto executor = make_cpu_backend({.threads = 1, .deterministic = true})
-                            ->bind(model.program, kLargest, *dummy_weights(), [](uint64_t, uint64_t) {});
-  check_traffic(*executor, 4, false);
+TEST(RandomTraffic, DraftsChangeNoReplyOfAFakeModel) {
+  FakeExecutor judge(kLargest.pages);
+  for (const Drafter drafter : {Drafter::Ngram, Drafter::Mtp, Drafter::Model}) {
+    SCOPED_TRACE(testing::Message() << "drafter " << static_cast<int>(drafter));
+    FakeExecutor executor(kLargest.pages, drafter);
+    const int hidden_width = drafter == Drafter::Mtp ? FakeExecutor::kHiddenWidth : 0;
+    check_traffic({executor, judge, Speculation{.drafter = drafter, .hidden_width = hidden_width}}, 20, true);
+  }
 }
 
-TEST(RandomTraffic, RepliesEqualSoloRunsOnADenseModel) {
-  check_cpu_model(R"({"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": 50,
+Config dense_config() {
+  return Config::parse(R"({"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": 50,
       "max_position_embeddings": 320, "hidden_size": 44, "intermediate_size": 52,
       "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 10})",
-                  {});
+                       "config.json");
 }
 
-TEST(RandomTraffic, RepliesEqualSoloRunsOnALatentMixtureInInt8) {
-  check_cpu_model(R"({"architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v3", "vocab_size": 50,
+Config latent_mixture_config() {
+  return Config::parse(R"({"architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v3", "vocab_size": 50,
       "max_position_embeddings": 320, "hidden_size": 44, "intermediate_size": 52,
       "num_hidden_layers": 3, "num_attention_heads": 3,
       "num_key_value_heads": 3, "q_lora_rank": 20, "kv_lora_rank": 18, "qk_nope_head_dim": 9, "qk_rope_head_dim": 6,
       "v_head_dim": 11, "first_k_dense_replace": 1, "moe_intermediate_size": 13, "n_routed_experts": 8,
       "n_shared_experts": 1, "num_experts_per_tok": 2, "n_group": 4, "topk_group": 2})",
-                  {.int8 = true});
+                       "config.json");
+}
+
+struct CpuModel {
+  CpuModel(Model model, const Precision& precision) : program(std::move(model.program)) {
+    choose_layouts(program, precision, nullptr);
+    executor = make_cpu_backend({.threads = 1, .deterministic = true})->bind(program, kLargest, *dummy_weights(), {});
+  }
+
+  Program program;
+  std::unique_ptr<Executor> executor;
+};
+
+TEST(RandomTraffic, RepliesEqualSoloRunsOnADenseModel) {
+  const CpuModel model(build_model(dense_config()), {});
+  check_traffic({*model.executor, *model.executor}, 4, false);
+}
+
+TEST(RandomTraffic, RepliesEqualSoloRunsOnALatentMixtureInInt8) {
+  const CpuModel model(build_model(latent_mixture_config()), {.int8 = true});
+  check_traffic({*model.executor, *model.executor}, 4, false);
+}
+
+TEST(RandomTraffic, MtpChangesNoReplyOfALatentMixture) {
+  const CpuModel judge(build_model(latent_mixture_config()), {});
+  const CpuModel model(build_model_with_mtp(latent_mixture_config(), "model.layers.3"), {});
+  const Speculation speculation{.drafter = Drafter::Mtp, .hidden_width = model.program.hidden_width};
+  check_traffic({*model.executor, *judge.executor, speculation}, 3, false);
+}
+
+TEST(RandomTraffic, ADraftOfAnotherArchitectureChangesNoReply) {
+  const CpuModel judge(build_model(dense_config()), {});
+  const CpuModel model(build_model_with_draft(dense_config(), latent_mixture_config(), "draft."), {});
+  check_traffic({*model.executor, *judge.executor, Speculation{.drafter = Drafter::Model}}, 3, false);
 }
 
 }  // namespace
