@@ -27,7 +27,7 @@ ModelCost::ModelCost(const Program& program, const Footprint& footprint)
                            .chosen = chosen.value_or(matrices),
                            .matrix_bytes = static_cast<double>(footprint.weights[id]) / matrices,
                            .matrix_operations = 2.0 * weight.rows * weight.columns});
-      int8_ |= weight.layout == Layout::Int8;
+      int8_ |= weight.format.is_integer();
     }
   };
   const auto attend = [&](const Value& query, const Value& out) {

@@ -34,8 +34,8 @@ Json speed_json(const PlanSpeed& speed) {
 void add_deployment(const Deployment& deployment, Json& json) {
   const auto& [model, backend, limits, memory] = deployment;
   Json weights = Json::array();
-  for (const auto& [kind, layout, bytes] : memory.weights) {
-    weights.push_back({{"kind", kind_name(kind)}, {"layout", layout_name(layout)}, {"bytes", bytes}});
+  for (const auto& [kind, format, bytes] : memory.weights) {
+    weights.push_back({{"kind", kind_name(kind)}, {"layout", format}, {"bytes", bytes}});
   }
   json["architecture"] = model.architecture;
   json["backend"] = backend->describe();
@@ -65,8 +65,8 @@ void print_deployment(const Deployment& deployment, const HostFacts& host) {
   fmt::print("Context of {} tokens, up to {} requests at once ({} at full length), up to {} tokens in a step\n\n",
              limits.context, limits.sequences, full_contexts(limits), limits.tokens);
   print_bytes("Weights", memory.weights_total());
-  for (const auto& [kind, layout, bytes] : memory.weights) {
-    print_bytes(fmt::format("  {}", kind_name(kind)), bytes, layout_name(layout));
+  for (const auto& [kind, format, bytes] : memory.weights) {
+    print_bytes(fmt::format("  {}", kind_name(kind)), bytes, format);
   }
   print_bytes("KV pool", memory.kv_pool,
               fmt::format("{}, {} tokens", layout_name(model.program.cache_layout), limits.pages * kPageTokens));

@@ -22,7 +22,7 @@ std::vector<Flag> model_flags() {
      .help = "Keys that replace those of config.json", .text = TextKind::JsonObject},
     {"--dtype", &Settings::dtype, "TYPE", "The precision of the weights; auto keeps what is stored",
      "auto bfloat16 float16 half float32 float"},
-    {"--quantization", &Settings::quantization, "METHOD", "Quantise the weights while loading them", "w8a8_int8"},
+    {"--quantization", &Settings::quantization, "METHOD", "Quantise the weights while loading them", "w8a8_int8 w4a8"},
     {"--kv-cache-dtype", &Settings::kv_cache_dtype, "TYPE", "The precision of the KV cache", "auto bf16 bfloat16"},
   };
 }

@@ -43,9 +43,10 @@ std::vector<WeightBytes> weights_by_kind(const Program& program, const Footprint
   std::vector<WeightBytes> kinds;
   for (size_t i = 0; i < program.weights.size(); ++i) {
     const Weight& weight = program.weights[i];
+    const std::string format = weight.format.name();
     auto row = std::ranges::find_if(
-        kinds, [&](const WeightBytes& known) { return known.kind == weight.kind && known.layout == weight.layout; });
-    if (row == kinds.end()) row = kinds.insert(row, {weight.kind, weight.layout});
+        kinds, [&](const WeightBytes& known) { return known.kind == weight.kind && known.format == format; });
+    if (row == kinds.end()) row = kinds.insert(row, {weight.kind, format});
     row->bytes += footprint.weights[i];
   }
   std::ranges::stable_sort(kinds, std::greater(), &WeightBytes::bytes);

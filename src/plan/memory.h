@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/request_bytes.h"
@@ -13,7 +14,7 @@ namespace minke {
 
 struct WeightBytes {
   WeightKind kind;
-  Layout layout;
+  std::string format;
   uint64_t bytes = 0;
 };
 

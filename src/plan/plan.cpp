@@ -1,6 +1,8 @@
 #include "plan/plan.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include <fmt/ranges.h>
 
@@ -19,6 +21,16 @@ std::optional<DType> dtype_named(std::string_view name) {
   if (name == "float16" || name == "half") return DType::F16;
   if (name == "float32" || name == "float") return DType::F32;
   return std::nullopt;
+}
+
+constexpr std::array<std::pair<std::string_view, Quantization>, 2> kQuantizations{
+    {{"w8a8_int8", Quantization::W8A8}, {"w4a8", Quantization::W4A8}}};
+
+Quantization quantization_named(std::string_view name) {
+  for (const auto& [known, quantization] : kQuantizations) {
+    if (name == known) return quantization;
+  }
+  return Quantization::AsStored;
 }
 
 std::string describe_available(const HostFacts& host) {
@@ -116,7 +128,7 @@ class Planner {
     model_ = build_model(config);
     precision_ = {.assumed = dtype_named(config.text("dtype", config.text("torch_dtype", ""))).value_or(DType::BF16),
                   .dtype = dtype_named(settings_.dtype),
-                  .int8 = !settings_.quantization.empty(),
+                  .quantization = quantization_named(settings_.quantization),
                   .bf16_cache = settings_.kv_cache_dtype != "auto"};
   }
 
@@ -148,7 +160,10 @@ class Planner {
   void note_ignored_dtype() {
     if (!precision_.dtype || precision_.dtype == DType::F32) return;
     const Layout other = precision_.dtype == DType::BF16 ? Layout::F16 : Layout::BF16;
-    if (std::ranges::find(model_.program.weights, other, &Weight::layout) == model_.program.weights.end()) return;
+    const auto is_other = [&](const Weight& weight) {
+      return weight.format.layout == other && weight.kind != WeightKind::LatentProjection;
+    };
+    if (std::ranges::none_of(model_.program.weights, is_other)) return;
     note("The weights stay in {}, as they are stored; --dtype {} narrows only float32 ones.", layout_name(other),
          settings_.dtype);
   }
@@ -208,14 +223,16 @@ class Planner {
       offer("leave out --chunked-prefill-size", model_.program, chunked);
     }
     std::string remark;
-    if (!precision_.int8) {
+    // Fewer bits are offered only if nothing else would do.
+    for (const auto& [name, quantization] : kQuantizations) {
+      if (quantization <= precision_.quantization || (quantization == Quantization::W4A8 && !fixes.empty())) continue;
       Program quantised = model_.program;
-      Precision int8 = precision_;
-      int8.int8 = true;
-      choose_layouts(quantised, int8, input_.tensors);
-      const uint64_t needed = offer("add --quantization w8a8_int8", quantised, settings_);
-      if (fixes.empty()) offer_shorter_context("add --quantization w8a8_int8 and ", quantised);
-      remark = fmt::format("; even at 8 bits this one needs {}", format_bytes(needed));
+      Precision smaller = precision_;
+      smaller.quantization = quantization;
+      choose_layouts(quantised, smaller, input_.tensors);
+      const uint64_t needed = offer(fmt::format("add --quantization {}", name), quantised, settings_);
+      if (fixes.empty()) offer_shorter_context(fmt::format("add --quantization {} and ", name), quantised);
+      remark = fmt::format("; even with --quantization {} this one needs {}", name, format_bytes(needed));
     }
     if (fixes.empty()) return fmt::format("make more memory available, or use a smaller model{}.", remark);
     return fmt::format("{}.", fmt::join(fixes, ", or "));

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <numeric>
 #include <set>
-#include <tuple>
 #include <utility>
 
 #include "backends/reference/backend.h"
@@ -89,15 +88,15 @@ bool agree(std::span<const RowResult> actual, std::span<const RowResult> expecte
 }  // namespace
 
 bool passes_self_test(const Backend& backend, const Program& program) {
-  std::set<std::pair<Layout, bool>> in_use;
+  std::set<Format> in_use;
   for (const Weight& weight : program.weights) {
-    if (!is_vector(weight.kind)) in_use.emplace(weight.layout, weight.bf16_activations);
+    if (!is_vector(weight.kind)) in_use.insert(weight.format);
   }
   Program tiny = tiny_model();
   tiny.cache_layout = program.cache_layout;
-  return std::ranges::all_of(in_use, [&](const auto& precision) {
+  return std::ranges::all_of(in_use, [&](const Format& format) {
     for (Weight& weight : tiny.weights) {
-      if (!is_vector(weight.kind)) std::tie(weight.layout, weight.bf16_activations) = precision;
+      if (!is_vector(weight.kind)) weight.format = format;
     }
     return agree(run_tiny_model(backend, tiny), run_tiny_model(*make_reference_backend(), tiny));
   });

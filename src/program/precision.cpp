@@ -6,6 +6,8 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "program/split_linears.h"
+#include "weights/coded.h"
 
 namespace minke {
 namespace {
@@ -17,24 +19,83 @@ bool worth_quantising(WeightKind kind) {
   return kind == Attention || kind == Mlp || kind == Expert || kind == Head;
 }
 
-// The narrowest type that holds every part exactly.
-DType stored_type(const Weight& weight, DType assumed, const TensorFiles* files) {
-  std::optional<DType> common;
-  for (const auto& parts : weight.matrices) {
-    for (const WeightPart& part : parts) {
-      const TensorInfo* tensor = files != nullptr ? files->find(part.tensor) : nullptr;
-      DType dtype = tensor != nullptr ? tensor->dtype : assumed;
-      if (dtype == DType::Coded) dtype = DType::F32;
-      common = common.value_or(dtype) == dtype ? dtype : DType::F32;
-    }
-  }
-  return *common;
+Format float_format(DType dtype) {
+  return {dtype == DType::F32 ? Layout::F32 : dtype == DType::F16 ? Layout::F16 : Layout::BF16};
 }
 
-Layout float_layout(DType dtype) {
-  if (dtype == DType::F32) return Layout::F32;
-  return dtype == DType::F16 ? Layout::F16 : Layout::BF16;
-}
+// 4.6 bits a weight.
+constexpr Format kFourBits{.layout = Layout::Coded,
+                           .coding = {.bits = 4, .group = 32, .scales = Coding::Scales::Bytes, .offsets = true},
+                           .rotated = true};
+
+class FormatChooser {
+ public:
+  FormatChooser(const Precision& precision, const TensorFiles* files) : precision_(precision), files_(files) {}
+
+  // Whether the parts differ, and only float32 would hold them all, at several times their size.
+  bool is_mixed(const Weight& weight) const {
+    const std::vector<Format> formats = formats_of_parts(weight);
+    return formats.size() > 1 && std::ranges::contains(formats, Layout::Coded, &Format::layout);
+  }
+
+  Format choose(const Weight& weight) const {
+    const std::vector<Format> formats = formats_of_parts(weight);
+    Format format = formats.size() == 1 ? formats.front() : Format();
+    if (const std::optional<Format> smaller = requantised(weight.kind, format)) return *smaller;
+    if (format.layout == Layout::Coded) format = quantised(weight.kind, format);
+    if (format.layout == Layout::F32 && precision_.dtype) format = float_format(*precision_.dtype);
+    // A router's rounding could change which experts are chosen.
+    format.bf16_activations =
+        format.layout == Layout::BF16 && weight.kind != WeightKind::Router && precision_.dtype != DType::F32;
+    return format;
+  }
+
+ private:
+  // The narrowest that holds the part exactly.
+  Format format_of(const WeightPart& part) const {
+    const TensorInfo* tensor = files_ != nullptr ? files_->find(part.tensor) : nullptr;
+    if (tensor != nullptr && tensor->dtype != DType::Coded) return float_format(tensor->dtype);
+    std::optional<Coding> coding;
+    if (tensor != nullptr) {
+      coding = tensor->coding;
+    } else if (precision_.assumed_coding) {
+      coding = precision_.assumed_coding(part);
+    }
+    if (!coding) return float_format(precision_.assumed);
+    coding = coded::packed_form(*coding, static_cast<int>(part.shape.back()));
+    return coding ? Format{Layout::Coded, *coding} : Format();
+  }
+
+  // Without repeats.
+  std::vector<Format> formats_of_parts(const Weight& weight) const {
+    std::vector<Format> formats;
+    for (const auto& parts : weight.matrices) {
+      for (const WeightPart& part : parts) {
+        if (const Format format = format_of(part); !std::ranges::contains(formats, format)) formats.push_back(format);
+      }
+    }
+    return formats;
+  }
+
+  // What the flag asks for, unless the file is already that or less.
+  std::optional<Format> requantised(WeightKind kind, const Format& stored) const {
+    if (precision_.quantization == Quantization::AsStored || !worth_quantising(kind)) return std::nullopt;
+    if (stored.is_integer() && stored.coding.bits < 8) return std::nullopt;
+    const bool feed_forward = kind == WeightKind::Mlp || kind == WeightKind::Expert;
+    if (precision_.quantization == Quantization::W4A8 && feed_forward) return kFourBits;
+    const bool already_w8a8 = stored.is_integer() && stored.coding.group > 32;
+    return already_w8a8 ? std::nullopt : std::optional(Format{Layout::Int8});
+  }
+
+  Format quantised(WeightKind kind, const Format& stored) const {
+    if (precision_.dtype == DType::F32 || kind == WeightKind::Router) return {};
+    // These are also needed transposed, which no grouped layout can hold exactly.
+    return kind == WeightKind::LatentProjection ? Format{Layout::BF16} : stored;
+  }
+
+  const Precision& precision_;
+  const TensorFiles* files_;
+};
 
 void check_part(const WeightPart& part, const TensorFiles& files) {
   const TensorInfo* tensor = files.find(part.tensor);
@@ -55,17 +116,17 @@ void check_part(const WeightPart& part, const TensorFiles& files) {
 }  // namespace
 
 void choose_layouts(Program& program, const Precision& precision, const TensorFiles* files) {
-  bool float32_model = false;
+  const FormatChooser chooser(precision, files);
+  split_linears(program, [&](const Weight& weight) { return chooser.is_mixed(weight); });
   for (Weight& weight : program.weights) {
-    if (is_vector(weight.kind)) continue;
-    DType dtype = stored_type(weight, precision.assumed, files);
-    if (dtype == DType::F32) dtype = precision.dtype.value_or(dtype);
-    if (weight.kind == WeightKind::Attention) float32_model = dtype == DType::F32;
-    weight.layout = precision.int8 && worth_quantising(weight.kind) ? Layout::Int8 : float_layout(dtype);
-    // A router's rounding could change which experts are chosen.
-    weight.bf16_activations =
-        weight.layout == Layout::BF16 && weight.kind != WeightKind::Router && precision.dtype != DType::F32;
+    if (!is_vector(weight.kind)) weight.format = chooser.choose(weight);
   }
+  // The attention's weights speak for the model, as they would be without --quantization.
+  Precision unquantised = precision;
+  unquantised.quantization = Quantization::AsStored;
+  const auto attention = std::ranges::find(program.weights, WeightKind::Attention, &Weight::kind);
+  const bool float32_model =
+      attention != program.weights.end() && FormatChooser(unquantised, files).choose(*attention).layout == Layout::F32;
   const bool float32_cache = (float32_model || precision.dtype == DType::F32) && !precision.bf16_cache;
   program.cache_layout = float32_cache ? Layout::F32 : Layout::BF16;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "checkpoint/tensor.h"
@@ -7,14 +8,18 @@
 
 namespace minke {
 
+enum class Quantization { AsStored, W8A8, W4A8 };
+
 struct Precision {
   DType assumed = DType::BF16;  // what tensors are taken to be where there are no files to say
-  std::optional<DType> dtype;   // --dtype: float32 tensors are narrowed to it
-  bool int8 = false;            // --quantization w8a8_int8
-  bool bf16_cache = false;      // --kv-cache-dtype bf16
+  std::function<std::optional<Coding>(const WeightPart&)> assumed_coding;  // likewise, of those that are quantised
+  // --dtype: float32 tensors are narrowed to it, and float32 widens quantised ones.
+  std::optional<DType> dtype;
+  Quantization quantization = Quantization::AsStored;
+  bool bf16_cache = false;  // --kv-cache-dtype bf16
 };
 
-// Sets each weight's layout, and the cache's: float32 if the model or `dtype` is, else bfloat16. `files` may be null.
+// Sets each weight's format, and the cache's: float32 if the model or `dtype` is, else bfloat16. `files` may be null.
 void choose_layouts(Program& program, const Precision& precision, const TensorFiles* files);
 
 // Throws an InputError naming a tensor that is missing, misshapen or of an unknown type, or one that the program would

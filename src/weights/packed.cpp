@@ -37,7 +37,7 @@ void pack_rows(const PackedMatrix& matrix, int first_row, std::span<const float>
   const int given = first_row + static_cast<int>(values.size() / shape.columns);
   const int end = given == shape.rows ? shape.padded_rows() : given;
 
-  with_layout(shape.layout, [&]<Layout L> {
+  with_layout(shape.format.layout, [&]<Layout L> {
     std::vector<float> padded(shape.padded_columns());
     std::vector<Element<L>> encoded(padded.size());
     for (int row = first_row; row < end; ++row) {
@@ -59,18 +59,36 @@ void pack_rows(const PackedMatrix& matrix, int first_row, std::span<const float>
   });
 }
 
+void pack_rows(const PackedMatrix& matrix, int first_row, const CodedRows& rows) {
+  const PackedShape& shape = matrix.shape;
+  const coded::Panels panels(shape.format.coding, shape.padded_columns());
+  for (int row = 0; row < rows.rows; ++row) {
+    panels.pack(matrix.panel_of(first_row + row), (first_row + row) % kPanelRows, rows, row);
+  }
+  if (first_row + rows.rows < shape.rows) return;
+  CodedRows nothing;
+  nothing.reshape(shape.format.coding, 1, 0);
+  for (int row = shape.rows; row < shape.padded_rows(); ++row) {
+    panels.pack(matrix.panel_of(row), row % kPanelRows, nothing, 0);
+  }
+}
+
 void unpack_row(const PackedMatrix& matrix, int row, std::span<float> out) {
   out = out.first(matrix.shape.padded_columns());
-  with_layout(matrix.shape.layout, [&]<Layout L> {
+  const Format& format = matrix.shape.format;
+  if (format.layout == Layout::Coded) {
+    coded::Panels(format.coding, matrix.shape.padded_columns()).unpack(matrix.panel_of(row), row % kPanelRows, out);
+  }
+  with_layout(format.layout, [&]<Layout L> {
     const auto* panel = reinterpret_cast<const Element<L>*>(matrix.panel_of(row));
     for (size_t input = 0; input < out.size(); ++input) {
       out[input] = decode<L>(panel[panel_index(L, row % kPanelRows, input)]);
     }
     if constexpr (L == Layout::Int8) {
       for (float& value : out) value *= matrix.scales()[row];
-      int8::rotate(out);
     }
   });
+  if (format.rotated) int8::rotate(out);
 }
 
 }  // namespace minke

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "base/random.h"
+#include "weights/packed.h"
+#include "weights/quantise.h"
 
 namespace minke {
 namespace {
@@ -13,6 +15,14 @@ namespace {
 class CheckpointWeights final : public WeightSource {
  public:
   explicit CheckpointWeights(const TensorFiles& files) : files_(files) {}
+
+  void read_codes(const Weight& weight, int matrix, int first_row, int rows, CodedRows& out) const override {
+    if (weight.format.rotated) return WeightSource::read_codes(weight, matrix, first_row, rows, out);
+    const WeightPart* part = weight.matrices[matrix].data();
+    for (; first_row >= part->rows; ++part) first_row -= part->rows;
+    files_.read_codes(*files_.find(part->tensor), part->first_row + first_row, std::min(rows, part->rows - first_row),
+                      out);
+  }
 
  private:
   void read_tensor(WeightKind, const WeightPart& part, uint64_t first, std::span<float> out) const override {
@@ -67,6 +77,19 @@ void WeightSource::read(const Weight& weight, int matrix, int first_row, std::sp
     if (count > 0) read_tensor(weight.kind, part, (part.first_row + skipped) * columns, out.first(count));
     out = out.subspan(count);
     first_row -= skipped;
+  }
+}
+
+void WeightSource::read_codes(const Weight& weight, int matrix, int first_row, int rows, CodedRows& out) const {
+  const size_t columns = weight.columns;
+  std::vector<float> numbers(rows * columns);
+  read(weight, matrix, first_row, numbers);
+  out.reshape(weight.format.coding, rows, PackedShape::of(weight).padded_columns());
+  std::vector<float> padded(out.columns);
+  for (int row = 0; row < rows; ++row) {
+    std::fill(std::copy_n(&numbers[row * columns], columns, padded.begin()), padded.end(), 0.0F);
+    if (weight.format.rotated) int8::rotate(padded);
+    quantise(padded, out, row);
   }
 }
 

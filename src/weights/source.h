@@ -16,6 +16,9 @@ class WeightSource {
   // Fills `out` with whole rows of one of the weight's matrices.
   void read(const Weight& weight, int matrix, int first_row, std::span<float> out) const;
 
+  // Reshapes `out` to at least one row of a Coded weight, and at most `rows`.
+  virtual void read_codes(const Weight& weight, int matrix, int first_row, int rows, CodedRows& out) const;
+
  private:
   // `first` counts elements from the start of the part's tensor.
   virtual void read_tensor(WeightKind kind, const WeightPart& part, uint64_t first, std::span<float> out) const = 0;

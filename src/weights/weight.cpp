@@ -6,7 +6,12 @@
 namespace minke {
 
 std::string_view layout_name(Layout layout) {
-  return std::array{"float32", "float16", "bfloat16", "int8"}[std::to_underlying(layout)];
+  return std::array{"float32", "float16", "bfloat16", "int8", "coded"}[std::to_underlying(layout)];
+}
+
+std::string Format::name() const {
+  if (layout != Layout::Coded) return std::string(layout_name(layout));
+  return is_integer() ? std::to_string(coding.bits) + "-bit" : "fp8";
 }
 
 std::string_view kind_name(WeightKind kind) {

@@ -32,12 +32,12 @@ Stage make_stage(const op::Linear& op, const Machine& machine, Carver& scratch) 
 }
 
 Stage make_stage(const op::Mlp& op, const Machine& machine, Carver& scratch) {
-  const Operands operands(machine, scratch, op.weights.gate, machine.limits.tokens);
+  const GatedOperands operands(machine, scratch, op.weights, machine.limits.tokens);
   const Operands hidden(machine, scratch, op.weights.down, machine.limits.tokens);
   const Multiplier multiplier(machine, scratch);
   return [&, operands, hidden, multiplier, blocks = RowBlocks(scratch, machine.limits.tokens, 1)] mutable {
     const int rows = machine.row_count(op.in);
-    operands.set_all(op.in, 0, rows);
+    operands.set_all(op.in, rows);
     blocks.clear();
     blocks.add(0, 0, rows);
     multiplier.gated(op.weights, blocks, operands, nullptr, hidden);

@@ -53,7 +53,7 @@ class ExpertsStage {
         experts_(static_cast<int>(machine.program.weights[op.weights.gate].matrices.size())),
         chosen_(op.choices.width / 2),
         most_slots_(size_t{1} * machine.limits.tokens * chosen_),
-        operands_(machine, scratch, op.weights.gate, machine.limits.tokens),
+        operands_(machine, scratch, op.weights, machine.limits.tokens),
         hidden_(machine, scratch, op.weights.down, most_slots_),
         blocks_(scratch, most_slots_, experts_),
         multiplier_(machine, scratch),
@@ -64,7 +64,7 @@ class ExpertsStage {
 
   void operator()() {
     const int rows = machine_.row_count(op_.in);
-    operands_.set_all(op_.in, 0, rows);
+    operands_.set_all(op_.in, rows);
     assign_slots(rows);
     multiplier_.gated(op_.weights, blocks_, operands_, row_of_slot_, hidden_);
     multiplier_.linear(op_.weights.down, blocks_, hidden_, [&](int slot, int column, std::span<const float> sums) {
@@ -114,7 +114,7 @@ class ExpertsStage {
   int experts_;
   int chosen_;
   size_t most_slots_;
-  Operands operands_;
+  GatedOperands operands_;
   Operands hidden_;
   RowBlocks blocks_;
   Multiplier multiplier_;

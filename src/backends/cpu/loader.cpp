@@ -11,13 +11,35 @@ namespace {
 // Small enough that a piece is still in the cache when it is packed.
 constexpr int kPieceNumbers = 1 << 16;
 
+struct Piece {
+  std::vector<float> numbers;
+  CodedRows codes;
+};
+
+void load_slice(const Weight& weight, const WeightSource& source, int matrix, int first_row, const PackedMatrix& slice,
+                Piece& piece) {
+  const int piece_rows = round_up(divide_up(kPieceNumbers, weight.columns), kPanelRows);
+  for (int row = 0; row < slice.shape.rows;) {
+    const int rows = std::min(piece_rows, slice.shape.rows - row);
+    if (weight.format.layout == Layout::Coded) {
+      source.read_codes(weight, matrix, first_row + row, rows, piece.codes);
+      pack_rows(slice, row, piece.codes);
+      row += piece.codes.rows;
+    } else {
+      piece.numbers.resize(size_t{1} * rows * weight.columns);
+      source.read(weight, matrix, first_row + row, piece.numbers);
+      pack_rows(slice, row, piece.numbers);
+      row += rows;
+    }
+  }
+}
+
 void load_matrices(const Machine& machine, WeightId id, const WeightSource& source, const auto& advance) {
   const Weight& weight = machine.program.weights[id];
-  const int piece_rows = round_up(divide_up(kPieceNumbers, weight.columns), kPanelRows);
   const int slices = WeightStore::slices_per_matrix(weight);
   const int tasks = slices * static_cast<int>(weight.matrices.size());
 
-  std::vector<std::vector<float>> buffers(machine.threads);
+  std::vector<Piece> buffers(machine.threads);
   std::atomic<int> finished = 0;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
@@ -26,13 +48,7 @@ void load_matrices(const Machine& machine, WeightId id, const WeightSource& sour
     try {
       const int matrix = task / slices;
       const int first_row = task % slices * WeightStore::kSliceRows;
-      const PackedMatrix slice = machine.weights.slice(id, matrix, first_row);
-      std::vector<float>& numbers = buffers[thread];
-      for (int row = 0; row < slice.shape.rows; row += piece_rows) {
-        numbers.resize(size_t{1} * std::min(piece_rows, slice.shape.rows - row) * weight.columns);
-        source.read(weight, matrix, first_row + row, numbers);
-        pack_rows(slice, row, numbers);
-      }
+      load_slice(weight, source, matrix, first_row, machine.weights.slice(id, matrix, first_row), buffers[thread]);
       const double share = 1.0 * ++finished / tasks;
       if (thread == 0) advance(share);
     } catch (...) {

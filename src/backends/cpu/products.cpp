@@ -6,7 +6,7 @@ namespace minke::cpu {
 
 Operands::Operands(const Machine& machine, Carver& scratch, WeightId weight, size_t rows)
     : machine_(machine),
-      kernel_(machine.kernels.product_for(machine.program.weights[weight])),
+      kernel_(machine.kernels.product_for(machine.program.weights[weight].format)),
       // An odd number of cache lines keeps the rows of a tile in different cache sets.
       stride_(
           (divide_up(offset(round_up(machine.program.weights[weight].columns, int8::kActivationGroup)), kCacheLine) |
@@ -22,6 +22,18 @@ void Operands::set(int row, std::span<const float> values, int first_column) con
 
 void Operands::set_all(const Value& in, int first_row, int count) const {
   machine_.parallel_rows(count, in.width, [&](int row, int) { set(row, machine_.at(in, first_row + row)); });
+}
+
+GatedOperands::GatedOperands(const Machine& machine, Carver& scratch, const op::GatedWeights& weights, size_t rows)
+    : gate_(machine, scratch, weights.gate, rows) {
+  if (&machine.kernels.product_for(machine.program.weights[weights.up].format) != &gate_.kernel()) {
+    up_.emplace(machine, scratch, weights.up, rows);
+  }
+}
+
+void GatedOperands::set_all(const Value& in, int count) const {
+  gate_.set_all(in, 0, count);
+  if (up_) up_->set_all(in, 0, count);
 }
 
 void RowBlocks::add(int matrix, int first, int rows) {
@@ -45,12 +57,12 @@ void Multiplier::multiply(WeightId weight, const Task& task, const Operands& ope
                               .sums = sums});
 }
 
-void Multiplier::gated(const op::GatedWeights& weights, const RowBlocks& blocks, const Operands& operands,
+void Multiplier::gated(const op::GatedWeights& weights, const RowBlocks& blocks, const GatedOperands& operands,
                        const int* sources, const Operands& hidden) const {
   for_tasks(weights.gate, kTaskColumns, blocks, [&](const Task& task, float* gate) {
     float* up = gate + kTaskSums;
-    multiply(weights.gate, task, operands, sources, gate);
-    multiply(weights.up, task, operands, sources, up);
+    multiply(weights.gate, task, operands.gate(), sources, gate);
+    multiply(weights.up, task, operands.up(), sources, up);
     for (int i = 0; i < task.block.count; ++i) {
       machine_.add_bias(std::span(gate + i * task.stride(), task.columns), weights.gate_bias, task.first_column);
       machine_.add_bias(std::span(up + i * task.stride(), task.columns), weights.up_bias, task.first_column);

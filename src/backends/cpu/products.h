@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "backends/cpu/machine.h"
@@ -27,6 +28,21 @@ class Operands {
   const ProductKernel& kernel_;
   size_t stride_;
   std::byte* data_;
+};
+
+// The input of a gate and an up projection, which is prepared once unless their formats call for two forms.
+class GatedOperands {
+ public:
+  GatedOperands(const Machine& machine, Carver& scratch, const op::GatedWeights& weights, size_t rows);
+
+  void set_all(const Value& in, int count) const;
+
+  const Operands& gate() const { return gate_; }
+  const Operands& up() const { return up_ ? *up_ : gate_; }
+
+ private:
+  Operands gate_;
+  std::optional<Operands> up_;
 };
 
 // Consecutive rows that go through the same matrix of a weight.
@@ -76,8 +92,8 @@ class Multiplier {
   }
 
   // hidden[row] = silu(gate x) * up x, where x is operands[sources[row]], or operands[row] without `sources`.
-  void gated(const op::GatedWeights& weights, const RowBlocks& blocks, const Operands& operands, const int* sources,
-             const Operands& hidden) const;
+  void gated(const op::GatedWeights& weights, const RowBlocks& blocks, const GatedOperands& operands,
+             const int* sources, const Operands& hidden) const;
 
  private:
   static constexpr int kTaskColumns = WeightStore::kSliceRows;

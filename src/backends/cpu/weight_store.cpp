@@ -6,7 +6,7 @@ namespace minke::cpu {
 namespace {
 
 PackedShape slice_shape(const Weight& weight, int slice) {
-  return {weight.layout, std::min(WeightStore::kSliceRows, weight.rows - slice * WeightStore::kSliceRows),
+  return {weight.format, std::min(WeightStore::kSliceRows, weight.rows - slice * WeightStore::kSliceRows),
           weight.columns};
 }
 

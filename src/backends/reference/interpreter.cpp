@@ -8,15 +8,18 @@
 #include "base/arithmetic.h"
 #include "base/half.h"
 #include "program/walk.h"
+#include "weights/coded.h"
 #include "weights/int8.h"
 #include "weights/source.h"
 
 namespace minke::reference {
 namespace {
 
-// Int8 rows are held rotated, and so padded.
+// Rows that are held rotated are padded, and so are the groups of 8-bit activations.
 size_t held_columns(const Weight& weight) {
-  return round_up(weight.columns, weight.layout == Layout::Int8 ? int8::kRotatedBlock : 1);
+  return round_up(weight.columns, weight.format.layout == Layout::Int8 || weight.format.layout == Layout::Coded
+                                      ? int8::kRotatedBlock
+                                      : 1);
 }
 
 size_t weight_size(const Weight& weight) { return weight.matrices.size() * weight.rows * held_columns(weight); }
@@ -33,9 +36,8 @@ void round_to(Layout layout, std::span<float> numbers) {
   }
 }
 
-// Rotates the numbers, and leaves what int8 can hold of them when `group` of them share a scale.
+// Leaves what int8 can hold of the numbers when `group` of them share a scale.
 void round_to_int8(std::span<float> numbers, size_t group, float (*to_codes)(std::span<float>)) {
-  int8::rotate(numbers);
   for (size_t first = 0; first < numbers.size(); first += group) {
     const auto codes = numbers.subspan(first, std::min(group, numbers.size() - first));
     const float scale = to_codes(codes);
@@ -46,11 +48,18 @@ void round_to_int8(std::span<float> numbers, size_t group, float (*to_codes)(std
 Vector load(const Weight& weight, const WeightSource& source) {
   const size_t columns = held_columns(weight);
   Vector held(weight_size(weight));
+  CodedRows codes;
   for (size_t row = 0; row < held.size() / columns; ++row) {
     const auto numbers = std::span(held).subspan(row * columns, columns);
+    if (weight.format.layout == Layout::Coded) {
+      source.read_codes(weight, row / weight.rows, row % weight.rows, 1, codes);
+      codes.dequantise(numbers);
+      continue;
+    }
     source.read(weight, row / weight.rows, row % weight.rows, numbers.first(weight.columns));
-    round_to(weight.layout, numbers);
-    if (weight.layout == Layout::Int8) round_to_int8(numbers, columns, int8::to_weight_codes);
+    round_to(weight.format.layout, numbers);
+    if (weight.format.rotated) int8::rotate(numbers);
+    if (weight.format.layout == Layout::Int8) round_to_int8(numbers, columns, int8::to_weight_codes);
   }
   return held;
 }
@@ -162,8 +171,14 @@ Vector Interpreter::rotate(Vector x, const Rotation& rotation, int row) {
 Vector Interpreter::multiply(WeightId weight, int matrix, Vector x) const {
   const Weight& shape = program_.weights[weight];
   x.resize(held_columns(shape));
-  if (shape.layout == Layout::Int8) round_to_int8(x, int8::kActivationGroup, int8::to_activation_codes);
-  if (shape.bf16_activations) round_to(Layout::BF16, x);
+  const Format& format = shape.format;
+  if (format.rotated) int8::rotate(x);
+  if (format.layout == Layout::Int8) {
+    round_to_int8(x, int8::kActivationGroup, int8::to_activation_codes);
+  } else if (format.is_integer()) {
+    round_to_int8(x, coded::run_inputs(format.coding), int8::to_paired_codes);
+  }
+  if (format.bf16_activations) round_to(Layout::BF16, x);
   Vector y(shape.rows);
   for (size_t row = 0; row < y.size(); ++row) {
     y[row] = static_cast<float>(dot(x, &weights_[weight][(matrix * y.size() + row) * x.size()]));
@@ -203,7 +218,7 @@ void Interpreter::run(const op::Embed& op, int row) {
   const Weight& table = program_.weights[op.table];
   const float* first = &weights_[op.table][place(op.out, row).token() * held_columns(table)];
   Vector embedding(first, first + held_columns(table));
-  if (table.layout == Layout::Int8) int8::rotate(embedding);
+  if (table.format.rotated) int8::rotate(embedding);
   write(op.out, row, embedding);
 }
 

@@ -118,7 +118,7 @@ class PoisonedWeights final : public WeightSource {
   void read_tensor(WeightKind kind, const WeightPart& part, uint64_t first, std::span<float> out) const override {
     const int columns = is_vector(kind) ? 1 : static_cast<int>(part.shape.back());
     const Weight whole{kind,
-                       Layout::F32,
+                       {},
                        static_cast<int>(part.shape[0]),
                        columns,
                        {{{part.tensor, part.shape, 0, static_cast<int>(part.shape[0])}}}};

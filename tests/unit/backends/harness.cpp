@@ -39,12 +39,15 @@ std::vector<float> random_floats(size_t count, uint64_t seed) {
 
 Program with_layout(Program program, Layout layout) {
   const DType stored = layout == Layout::F32 ? DType::F32 : layout == Layout::F16 ? DType::F16 : DType::BF16;
-  choose_layouts(program, {.assumed = stored, .int8 = layout == Layout::Int8}, nullptr);
+  choose_layouts(
+      program,
+      {.assumed = stored, .quantization = layout == Layout::Int8 ? Quantization::W8A8 : Quantization::AsStored},
+      nullptr);
   return program;
 }
 
 Program Subject::as_computed(Program program) const {
-  for (Weight& weight : program.weights) weight.bf16_activations &= rounds_activations;
+  for (Weight& weight : program.weights) weight.format.bf16_activations &= rounds_activations;
   return program;
 }
 

@@ -5,6 +5,8 @@
 
 #include "backends/harness.h"
 #include "backends/reference/backend.h"
+#include "program/precision.h"
+#include "support/codings.h"
 
 namespace minke::testing {
 namespace {
@@ -31,6 +33,23 @@ double relative_error(const std::vector<float>& actual, const std::vector<float>
 
 // The reference rounds as the layout does, so the two agree to float precision, except where a number falls on a
 // rounding boundary and they go different ways. That moves one row by a small part of one rounding step.
+void expect_matches_reference(const Subject& subject, const Program& program, const Schedule& schedule, double most) {
+  const Results expected = run_schedule(*make_reference_backend(), subject.as_computed(program), schedule);
+  const Results actual = run_schedule(*subject.make(), program, schedule);
+
+  std::vector<double> errors;
+  for (size_t sequence = 0; sequence < expected.size(); ++sequence) {
+    for (size_t position = 0; position < expected[sequence].size(); ++position) {
+      if (expected[sequence][position].empty()) continue;
+      errors.push_back(relative_error(actual[sequence][position], expected[sequence][position]));
+    }
+  }
+  std::ranges::sort(errors);
+  ASSERT_FALSE(errors.empty());
+  EXPECT_LT(errors[errors.size() / 2], 1e-5);
+  EXPECT_LT(errors.back(), most);
+}
+
 void expect_matches_reference(const Subject& subject, int width, const Schedule& schedule,
                               const std::function<Value(Builder&, Value)>& body,
                               std::initializer_list<Layout> layouts = {Layout::F32, Layout::F16, Layout::BF16,
@@ -41,20 +60,10 @@ void expect_matches_reference(const Subject& subject, int width, const Schedule&
     const Value out = body(b, b.read_hidden(width));
     Program program = with_layout(std::move(b).write_hidden(out), layout);
     program.cache_layout = layout == Layout::F32 ? Layout::F32 : Layout::BF16;
-    const Results expected = run_schedule(*make_reference_backend(), subject.as_computed(program), schedule);
-    const Results actual = run_schedule(*subject.make(), program, schedule);
-
-    std::vector<double> errors;
-    for (size_t sequence = 0; sequence < expected.size(); ++sequence) {
-      for (size_t position = 0; position < expected[sequence].size(); ++position) {
-        if (expected[sequence][position].empty()) continue;
-        errors.push_back(relative_error(actual[sequence][position], expected[sequence][position]));
-      }
-    }
-    std::ranges::sort(errors);
-    ASSERT_FALSE(errors.empty());
-    EXPECT_LT(errors[errors.size() / 2], 1e-5);
-    EXPECT_LT(errors.back(), layout == Layout::F32 ? 1e-5 : layout == Layout::Int8 ? 1e-2 : 2e-3);
+    expect_matches_reference(subject, program, schedule,
+                             layout == Layout::F32    ? 1e-5
+                             : layout == Layout::Int8 ? 1e-2
+                                                      : 2e-3);
   }
 }
 
@@ -64,6 +73,37 @@ TEST_P(BackendTest, Linear) {
       return b.linear(in.columns(3, inputs), {{{"a"}, outputs}, {{"b"}, 5}}, /*bias=*/true);
     });
   }
+}
+
+void expect_coded_matches_reference(const Subject& subject, const Precision& precision, int coded_weights,
+                                    const std::function<Value(Builder&, Value)>& body) {
+  Builder b;
+  const Value out = body(b, b.read_hidden(333));
+  Program program = std::move(b).write_hidden(out);
+  choose_layouts(program, precision, nullptr);
+  const auto layout_of = [](const Weight& weight) { return weight.format.layout; };
+  ASSERT_EQ(std::ranges::count(program.weights, Layout::Coded, layout_of), coded_weights);
+  expect_matches_reference(subject, program, {{{0, 1}}, {{0, 2}}, {{0, 3}}, {{0, 4}}, {{0, 11}}, {{0, 23}}}, 1e-2);
+}
+
+Value small_mlp(Builder& b, Value in) { return b.mlp(in, {"mlp"}, 140); }
+
+// Neighbouring matrices differ, as they may in a file: within one linear op, and between a gate and its up projection.
+TEST_P(BackendTest, MixedCodings) {
+  for (size_t index = 0; index < kCodings.size(); ++index) {
+    SCOPED_TRACE(index);
+    const auto coding_of = [&](const WeightPart& part) {
+      return kCodings[(index + (part.tensor.contains("up") ? 1 : 0)) % kCodings.size()];
+    };
+    expect_coded_matches_reference(GetParam(), {.assumed_coding = coding_of}, 2, [](Builder& b, Value in) {
+      return b.linear(in, {{{"a"}, 70}, {{"b"}, 3}, {{"up"}, 5}}, /*bias=*/true);
+    });
+    expect_coded_matches_reference(GetParam(), {.assumed_coding = coding_of}, 3, small_mlp);
+  }
+}
+
+TEST_P(BackendTest, FourBitsMadeAtLoad) {
+  expect_coded_matches_reference(GetParam(), {.quantization = Quantization::W4A8}, 3, small_mlp);
 }
 
 TEST_P(BackendTest, LinearWithWideTasks) {

@@ -129,7 +129,7 @@ constexpr MachineLimits kIceLake{.bandwidth = 31.7e9, .int8 = {1365e9}, .float32
 SpeedLimit limit(std::string_view model, const std::string& name, bool int8 = true) {
   const std::string config = read_file(fmt::format("{}/{}/config.json", MINKE_TIMING_MODELS, model));
   Program program = build_model(Config::parse(config, "config.json")).program;
-  choose_layouts(program, {.int8 = int8}, nullptr);
+  choose_layouts(program, {.quantization = int8 ? Quantization::W8A8 : Quantization::AsStored}, nullptr);
   const StepLimits limits{.tokens = 16, .sequences = 1, .context = 16, .pages = 1};
   return speed_limit(workload(name), ModelCost(program, make_cpu_backend({})->measure(program, limits)), kIceLake);
 }

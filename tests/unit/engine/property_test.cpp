@@ -205,7 +205,7 @@ TEST(RandomTraffic, RepliesEqualSoloRunsOnADenseModel) {
 }
 
 TEST(RandomTraffic, RepliesEqualSoloRunsOnALatentMixtureInInt8) {
-  const CpuModel model(build_model(latent_mixture_config()), {.int8 = true});
+  const CpuModel model(build_model(latent_mixture_config()), {.quantization = Quantization::W8A8});
   check_traffic({*model.executor, *model.executor}, 4, false);
 }
 

@@ -17,9 +17,10 @@ using cpu::Kernels;
 
 const Kernels& sound() { return *cpu::instruction_sets().back().kernels; }
 
-bool passes(const Kernels& kernels, const Weight& weight) {
+bool passes(const Kernels& kernels, const Format& format) {
   const cpu::Isa isa{"tested", &kernels};
-  const Program program{.weights = {weight}, .cache_layout = weight.layout == Layout::F32 ? Layout::F32 : Layout::BF16};
+  const Program program{.weights = {{.format = format}},
+                        .cache_layout = format.layout == Layout::F32 ? Layout::F32 : Layout::BF16};
   return passes_self_test(*make_cpu_backend({.sets = {&isa, 1}}), program);
 }
 

@@ -89,7 +89,9 @@ TEST(Precision, FollowsTheFilesUnlessAskedOtherwise) {
   Program program = attention_layers(1);
   const auto layouts = [&](const Precision& precision, const Headers& headers) {
     choose_layouts(program, precision, &headers);
-    const auto of = [&](WeightKind kind) { return std::ranges::find(program.weights, kind, &Weight::kind)->layout; };
+    const auto of = [&](WeightKind kind) {
+      return std::ranges::find(program.weights, kind, &Weight::kind)->format.layout;
+    };
     return std::vector{of(WeightKind::Embedding), of(WeightKind::Attention), of(WeightKind::Norm),
                        program.cache_layout};
   };
@@ -99,7 +101,8 @@ TEST(Precision, FollowsTheFilesUnlessAskedOtherwise) {
   EXPECT_EQ(layouts({.bf16_cache = true}, {program, DType::F32}), (std::vector{F32, F32, F32, BF16}));
   EXPECT_EQ(layouts({.dtype = DType::BF16}, {program, DType::F32}), (std::vector{BF16, BF16, F32, BF16}));
   EXPECT_EQ(layouts({.dtype = DType::F32}, {program, DType::BF16}), (std::vector{BF16, BF16, F32, F32}));
-  EXPECT_EQ(layouts({.int8 = true}, {program, DType::BF16}), (std::vector{BF16, Int8, F32, BF16}));
+  EXPECT_EQ(layouts({.quantization = Quantization::W8A8}, {program, DType::BF16}),
+            (std::vector{BF16, Int8, F32, BF16}));
   Headers mixed(program, DType::BF16);
   mixed["layers.0.q.weight"].dtype = DType::F16;
   EXPECT_EQ(layouts({}, mixed)[1], F32);

@@ -1,6 +1,7 @@
 #include "weights/packed.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -39,22 +40,39 @@ TEST(Int8, RotationIsTheNormalisedHadamardMatrix) {
 }
 
 TEST(Int8, ZerosAndNanSurviveQuantising) {
-  std::vector<float> zeros(4);
+  std::vector<float> zeros(int8::kRun);
   EXPECT_EQ(int8::to_weight_codes(zeros), 0);
   EXPECT_THAT(zeros, testing::Each(0));
   std::vector<float> spoilt = {1, NAN, 2};
+  spoilt.resize(int8::kRun);
   EXPECT_TRUE(std::isnan(int8::to_weight_codes(spoilt)));
 }
 
 TEST(Int8, APairOfActivationCodesNeverOverflowsSixteenBits) {
   for (uint64_t seed = 0; seed < 2000; ++seed) {
-    std::vector<float> group(4);
+    std::vector<float> group(int8::kRun);
     for (size_t i = 0; i < group.size(); ++i) group[i] = static_cast<float>(random_bits(seed, i) % 9) - 4;
     int8::to_activation_codes(group);
-    for (const int i : {0, 2}) {
+    for (int i = 0; i < int8::kRun; i += 2) {
       ASSERT_LE(255 * std::max({std::abs(group[i]), std::abs(group[i + 1]), std::abs(group[i] + group[i + 1])}),
                 INT16_MAX);
     }
+  }
+}
+
+TEST(Int8, AStrandNeverOverflowsSixteenBits) {
+  for (uint64_t seed = 0; seed < 2000; ++seed) {
+    // A row with itself is the worst case, and nearly equal magnitudes make the strands longest.
+    std::vector<float> weights(int8::kRun);
+    for (size_t i = 0; i < weights.size(); ++i) {
+      weights[i] = (i % 2 == 0 ? 1.0F : -1.0F) * (1 + static_cast<float>(seed % 50) / 50 * unit_random(seed, i));
+    }
+    std::vector<float> activations = weights;
+    int8::to_weight_codes(weights);
+    int8::to_activation_codes(activations);
+    std::array<float, 2> strands{};
+    for (size_t i = 0; i < weights.size(); ++i) strands[i / 2 % 2] += weights[i] * activations[i];
+    ASSERT_LE(std::max(strands[0], strands[1]), INT16_MAX);
   }
 }
 
@@ -66,7 +84,7 @@ TEST(Packed, RowsComeBackAsTheyWentIn) {
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(random_bits(1, i) % 17) / 8 - 1;
 
   for (const Layout layout : {Layout::F32, Layout::F16, Layout::BF16, Layout::Int8}) {
-    const PackedShape shape{layout, kRows, kColumns};
+    const PackedShape shape{{layout}, kRows, kColumns};
     std::vector<std::byte> memory(shape.bytes(), std::byte{0xff});
     const PackedMatrix matrix{shape, memory.data()};
     pack_rows(matrix, 16, std::span(values).subspan(16 * kColumns));

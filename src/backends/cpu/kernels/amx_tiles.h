@@ -39,6 +39,7 @@ inline constexpr int kBlockColumns = 2 * kPanelRows;
 // The operands of so many steps fill half of the first-level cache. Weights pass through from the second.
 inline constexpr int kBlockSteps = 12;
 inline constexpr int kGroupSteps = int8::kActivationGroup / kLineBytes;
+inline constexpr int kLineRuns = kLineBytes / int8::kRun;
 static_assert(kBlockSteps % kGroupSteps == 0 && kPanelRows == kTileLines);
 
 // Tiles have exactly the rows that there are, so none touches memory beyond them and short ones finish sooner.
@@ -81,7 +82,10 @@ struct Block {
       for (int step = 0; step < steps; ++step) {
         if constexpr (L == Layout::Int8) {
           const auto& group = reinterpret_cast<const Int8Group*>(operands[row])[(first_step + step) / kGroupSteps];
-          std::memcpy(lines[step][row], &group.codes[step % kGroupSteps * kLineBytes], kLineBytes);
+          for (int i = 0; i < kLineRuns; ++i) {
+            const auto& codes = group.runs[step % kGroupSteps * kLineRuns + i].codes;
+            std::memcpy(lines[step][row] + i * int8::kRun, codes.data(), int8::kRun);
+          }
           scales[step / kGroupSteps][row] = {group.scale, group.correction};
         } else {
           std::memcpy(lines[step][row], operands[row] + (first_step + step) * kLineBytes, kLineBytes);

@@ -20,6 +20,8 @@ namespace minke::cpu::HWY_NAMESPACE {
 template <bool Vnni>
 constexpr Kernels kKernels{.floats = kFloatProduct,
                            .int8 = kInt8Product<Vnni>,
+                           .coded = {kCodedProduct<Vnni, 16>, kCodedProduct<Vnni, 32>, kCodedProduct<Vnni, 64>},
+                           .rotated_coded = kCodedProduct<Vnni, 32, /*Rotated=*/true>,
                            .attend = attend,
                            .swiglu = swiglu,
                            .blend = blend,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -53,9 +54,11 @@ struct Tally {
 
 // The vectorised routines of one instruction set. No result depends on the other rows of a call.
 struct Kernels {
-  ProductKernel floats;  // any float layout, by float32 activations
+  ProductKernel floats;  // any float layout and FP8, by float32 activations
   ProductKernel int8;
-  std::optional<ProductKernel> bf16;  // by activations rounded to bfloat16, where that is faster
+  std::array<ProductKernel, 3> coded;  // for runs of 16, 32 and 64 inputs
+  ProductKernel rotated_coded;         // for runs of 32
+  std::optional<ProductKernel> bf16;   // by activations rounded to bfloat16, where that is faster
 
   void (*attend)(const Segment& segment);
 
@@ -73,9 +76,10 @@ struct Kernels {
   // Returns how many were copied. `out` may be `values`, and has a vector's room to spare.
   size_t (*copy_at_least)(std::span<const float> values, float least, float* out);
 
-  const ProductKernel& product_for(const Weight& weight) const {
-    if (weight.layout == Layout::Int8) return int8;
-    return weight.bf16_activations && bf16 ? *bf16 : floats;
+  const ProductKernel& product_for(const Format& format) const {
+    if (format.layout == Layout::Int8) return int8;
+    if (format.is_integer()) return format.rotated ? rotated_coded : coded[coded::run_inputs(format.coding) / 32];
+    return format.bf16_activations && bf16 ? *bf16 : floats;
   }
 };
 

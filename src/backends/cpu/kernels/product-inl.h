@@ -8,7 +8,9 @@
 
 #include <algorithm>
 
-#include "backends/cpu/kernels/tiles-inl.h"
+#include "backends/cpu/kernels/coded-inl.h"
+#include "backends/cpu/kernels/fp8-inl.h"
+#include "backends/cpu/kernels/operands-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace minke::cpu::HWY_NAMESPACE {
@@ -63,7 +65,8 @@ void multiply_as(const Product& product) {
 }
 
 inline void multiply_floats(const Product& product) {
-  with_layout(product.weights.shape.layout, [&]<Layout L> {
+  if (product.weights.shape.format.layout == Layout::Coded) return multiply_fp8(product);
+  with_layout(product.weights.shape.format.layout, [&]<Layout L> {
     if constexpr (L != Layout::Int8) multiply_as<L>(product);
   });
 }
@@ -72,6 +75,10 @@ inline constexpr ProductKernel kFloatProduct{int8::kActivationGroup * sizeof(flo
 
 template <bool Vnni>
 inline constexpr ProductKernel kInt8Product{sizeof(Int8Group), prepare_int8, multiply_as<Layout::Int8, Vnni>};
+
+template <bool Vnni, int Run, bool Rotated = false>
+inline constexpr ProductKernel kCodedProduct{int8::kActivationGroup / Run * (Run + sizeof(RunEnd)),
+                                             prepare_runs<Run, Rotated>, multiply_coded<Vnni>};
 
 }  // namespace minke::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

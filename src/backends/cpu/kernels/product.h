@@ -28,9 +28,20 @@ struct ProductKernel {
 
 // An operand for int8 weights is a series of these.
 struct Int8Group {
-  std::array<int8_t, int8::kActivationGroup> codes;
+  struct Run {
+    std::array<int8_t, int8::kRun> codes;
+    std::array<uint16_t, 2> corrections;  // each strand's part of `correction`, wrapped
+  };
+
+  std::array<Run, int8::kActivationGroup / int8::kRun> runs;
   float scale;
   int32_t correction;  // cancels the offset of the weights' codes
+};
+
+// An operand for other integer weights is a series of runs (coded::run_inputs), each its codes and then this.
+struct RunEnd {
+  float scale;
+  float sum;  // of the codes
 };
 
 // The last step of an int8 product. Inlined, so that it is vectorised for the caller's instruction set.

@@ -8,10 +8,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <utility>
 
-#include "backends/cpu/kernels/operands-inl.h"
+#include "backends/cpu/kernels/integers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace minke::cpu::HWY_NAMESPACE {
@@ -20,7 +19,7 @@ namespace minke::cpu::HWY_NAMESPACE {
 inline constexpr int kTileVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 inline constexpr int kTileColumns = kTileVectors * kLanes;
 template <Layout L>
-inline constexpr int kTileRows = L == Layout::Int8 && HWY_REGISTERS < 32 ? 5 : 6;
+inline constexpr int kTileRows = 6;
 
 // Adds, to sums[row][column], the products over `depth` inputs. Each sum takes its terms in the order of the inputs.
 struct Tile {
@@ -35,11 +34,14 @@ struct Tile {
   ptrdiff_t ahead_step = 0;
 };
 
-// Calls body(i) for i below Count, unrolled, so that arrays indexed by it stay in registers.
-template <int Count>
-HWY_INLINE void unrolled(auto body) {
-#pragma GCC unroll 8
-  for (int i = 0; i < Count; ++i) body(i);
+// The first `bytes` from start(panel), for each panel that so many vectors span.
+template <int Vectors>
+HWY_INLINE void prefetch(auto start, ptrdiff_t bytes) {
+  const auto line = [&](ptrdiff_t at) {
+    unrolled<divide_up(Vectors * kLanes, kPanelRows)>([&](int p) { __builtin_prefetch(start(p) + at); });
+  };
+  line(0);
+  for (ptrdiff_t done = 64; done < bytes; done = opaque(done + 64)) line(done);
 }
 
 // Walks down the tile's panels, a line at a time.
@@ -49,15 +51,23 @@ class PanelCursor {
   explicit PanelCursor(const Tile& tile) : panels_(tile.panels), ahead_(tile.ahead), ahead_step_(tile.ahead_step) {}
 
   template <class T>
-  HWY_INLINE const T* vector(int index) const {
+  HWY_INLINE const T* vector(int index, int line = 0) const {
     const int column = index * kLanes;
-    return reinterpret_cast<const T*>(panels_[column / kPanelRows] + offset_ + column % kPanelRows * kLaneBytes);
+    return reinterpret_cast<const T*>(panels_[column / kPanelRows] + offset_ +
+                                      (line * kPanelRows + column % kPanelRows) * kLaneBytes);
   }
 
   HWY_INLINE void advance() {
     unrolled<divide_up(Vectors * kLanes, kPanelRows)>([&](int p) { __builtin_prefetch(panels_[p] + ahead_); });
     ahead_ += ahead_step_;
     offset_ += kPanelRows * kLaneBytes;
+  }
+
+  // Prefetches no line twice, which matters when many tiles share the prefetching.
+  HWY_INLINE void advance(int lines) {
+    prefetch<Vectors>([&](int p) { return panels_[p] + ahead_; }, lines * ahead_step_);
+    ahead_ += lines * ahead_step_;
+    offset_ += lines * kPanelRows * kLaneBytes;
   }
 
  private:
@@ -119,74 +129,55 @@ HWY_FLATTEN void float_tile(const Tile& tile) {
                  HWY_ATTR { hn::StoreU(sum, kFloats, tile.sums + r * tile.sums_stride + c); });
 }
 
-// Adds to each lane of `sums` the product of its four weight bytes with the four codes in `x`.
-template <bool Vnni, class Ints>
-HWY_INLINE Ints add_quad_products(Ints sums, Ints weights, Ints x) {
-  const auto unsigned_weights = hn::BitCast(hn::Repartition<uint8_t, FloatTag>(), weights);
-  const auto codes = hn::BitCast(hn::Repartition<int8_t, FloatTag>(), x);
-  if constexpr (Vnni) {
-    // Highway offers this instruction only with all of Ice Lake's extensions, which Cascade Lake and Alder Lake lack.
-#if HWY_TARGET == HWY_AVX3
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(unsigned_weights.raw), "v"(codes.raw));
-#else
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(unsigned_weights.raw), "x"(codes.raw));
-#endif
-    return sums;
-  } else if constexpr (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) {
-    // The codes are made so that this never saturates.
-    const hn::Repartition<int16_t, FloatTag> words;
-    const auto pairs = hn::SatWidenMulPairwiseAdd(words, unsigned_weights, codes);
-    return hn::Add(sums, hn::WidenMulPairwiseAdd(kInts, pairs, hn::Set(words, 1)));
-  } else {
-    return hn::SumOfMulQuadAccumulate(kInts, unsigned_weights, codes, sums);
-  }
-}
-
-// Left to itself, GCC regroups integer sums until they no longer fit the registers.
-HWY_INLINE void hold_in_register([[maybe_unused]] auto& sum) {
-#if HWY_ARCH_X86 && !HWY_COMPILER_CLANG
-  asm("" : "+v"(sum.raw));
-#endif
-}
-
 // Leaves out the weights' scales.
 template <bool Vnni, int Rows, int Vectors>
 HWY_FLATTEN void int8_tile(const Tile& tile) {
-  using Ints = hn::Vec<decltype(kInts)>;
+  constexpr Dot kDot = kDotFor<Vnni, /*FitsWords=*/true>;
+  constexpr int kRunSteps = int8::kRun / 4;
   PanelCursor<Layout::Int8, Vectors> cursor(tile);
-  size_t offset = tile.operand_offset;
-  for (int left = tile.depth; left > 0; left -= int8::kActivationGroup, offset += sizeof(Int8Group)) {
-    const ptrdiff_t inputs = std::min(left, int8::kActivationGroup);
-    const Int8Group* groups[Rows];
-    const int8_t* ends[Rows];
-    Ints sums[Rows][Vectors];
-    unrolled<Rows>([&](int r) HWY_ATTR {
-      groups[r] = reinterpret_cast<const Int8Group*>(tile.operands[r] + offset);
-      ends[r] = groups[r]->codes.data() + inputs;
-      unrolled<Vectors>([&](int v) HWY_ATTR { sums[r][v] = hn::Set(kInts, groups[r]->correction); });
-    });
+  IntegerSums<kDot, Rows, Vectors> block;
+  // Each run's 16-bit sums are added to these, for which no register is left.
+  Ints room[Rows][Vectors] = {};
+  const std::byte* rows[Rows];
+  unrolled<Rows>([&](int r) { rows[r] = tile.operands[r] + tile.operand_offset; });
 
-#pragma GCC unroll 1
-    for (ptrdiff_t input = -inputs; input != 0; input += 4, cursor.advance()) {
-      Ints weights[Vectors];
-      unrolled<Vectors>([&](int v) HWY_ATTR { weights[v] = hn::LoadU(kInts, cursor.template vector<int32_t>(v)); });
-      unrolled<Rows>([&](int r) HWY_ATTR {
-        int32_t codes = 0;
-        std::memcpy(&codes, ends[r] + input, sizeof(codes));
-        unrolled<Vectors>([&](int v) HWY_ATTR {
-          sums[r][v] = add_quad_products<Vnni>(sums[r][v], weights[v], hn::Set(kInts, codes));
-          hold_in_register(sums[r][v]);
-        });
-      });
+  ptrdiff_t place = 0;
+  for (int left = tile.depth; left > 0; left -= int8::kActivationGroup) {
+    const ptrdiff_t end = place + std::min(left, int8::kActivationGroup) / int8::kRun * sizeof(Int8Group::Run);
+    const ptrdiff_t start = place;
+    const auto group = [&](int r) { return reinterpret_cast<const Int8Group*>(rows[r] + start); };
+    const auto run = [&](int r) { return reinterpret_cast<const Int8Group::Run*>(rows[r] + place); };
+    if constexpr (kDot != Dot::Words) {
+      block.each([&](Ints& sum, int r, int) HWY_ATTR { sum = broadcast(&group(r)->correction); });
     }
-
-    unrolled<Rows>([&](int r) HWY_ATTR {
-      const Floats scale = hn::Set(kFloats, groups[r]->scale);
-      unrolled<Vectors>([&](int v) HWY_ATTR {
-        float* total = tile.sums + r * tile.sums_stride + v * kLanes;
-        hn::StoreU(hn::MulAdd(hn::ConvertTo(kFloats, sums[r][v]), scale, hn::LoadU(kFloats, total)), kFloats, total);
+    do {
+      if constexpr (kDot == Dot::Words) {
+        block.each([&](Ints& sum, int r, int) HWY_ATTR { sum = broadcast(&run(r)->corrections); });
+      }
+      unrolled<kRunSteps>([&](int step) HWY_ATTR {
+        block.add([&](int r) { return run(r)->codes.data() + 4 * step; },
+                  [&](int v) HWY_ATTR { return hn::LoadU(kInts, cursor.template vector<int32_t>(v, step)); });
       });
+      cursor.advance(kRunSteps);
+      if constexpr (kDot == Dot::Words) {
+        auto* totals = opaque(room);
+        block.each([&](Ints& sum, int r, int v) HWY_ATTR { totals[r][v] = hn::Add(totals[r][v], block.whole(sum)); });
+      }
+    } while ((place = opaque(place + sizeof(Int8Group::Run))) < end);
+
+    auto* totals = opaque(room);
+    float* row = tile.sums;
+    const size_t stride = tile.sums_stride;
+    unrolled<Rows>([&](int r) HWY_ATTR {
+      const Floats scale = hn::Set(kFloats, group(r)->scale);
+      unrolled<Vectors>([&](int v) HWY_ATTR {
+        const Ints exact = kDot == Dot::Words ? std::exchange(totals[r][v], hn::Zero(kInts)) : block.sums[r][v];
+        const Floats sum = hn::MulAdd(hn::ConvertTo(kFloats, exact), scale, hn::LoadU(kFloats, row + v * kLanes));
+        hn::StoreU(sum, kFloats, row + v * kLanes);
+      });
+      row += stride;
     });
+    place = start + sizeof(Int8Group);
   }
 }
 

@@ -23,7 +23,15 @@ using FloatTag = hn::ScalableTag<float>;
 using Floats = hn::Vec<FloatTag>;
 inline constexpr FloatTag kFloats;
 inline constexpr hn::RebindToSigned<FloatTag> kInts;
+using Ints = hn::Vec<decltype(kInts)>;
 inline constexpr int kLanes = hn::MaxLanes(kFloats);
+
+// Calls body(i) for i below Count, unrolled, so that arrays indexed by it stay in registers.
+template <int Count>
+HWY_INLINE void unrolled(auto body) {
+#pragma GCC unroll 8
+  for (int i = 0; i < Count; ++i) body(i);
+}
 
 // Calls body(index, lanes) for each vector's worth of `count` elements; `lanes` is a constant except for the last.
 HWY_INLINE void for_vectors(size_t count, auto body) {

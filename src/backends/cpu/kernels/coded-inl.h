@@ -1,0 +1,199 @@
+// Compiled once for each instruction set, by kernels.cpp.
+#if defined(MINKE_CODED_TOGGLE) == defined(HWY_TARGET_TOGGLE)
+#ifdef MINKE_CODED_TOGGLE
+#undef MINKE_CODED_TOGGLE
+#else
+#define MINKE_CODED_TOGGLE
+#endif
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/kernels/blocks-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace minke::cpu::HWY_NAMESPACE {
+
+// Reads a block's codes as whole bytes. They come in spans of four steps, each of four inputs.
+template <int Bits, bool Table = false>
+class CodeReader {
+ public:
+  static constexpr int kSpanInputs = 16;
+  static constexpr bool kSmall = Bits < 8 && !Table;
+
+  explicit CodeReader(const BlockRow& codes) : codes_(codes), high_(coded::Block::plane_bytes(kLow, codes.inputs)) {}
+
+  HWY_INLINE Ints operator()(ptrdiff_t span, int step, int vector) const {
+    const Ints low = field<kLow, 0>(line(span * (kLow / 2) + step * kLow / 8, 0, vector), step * kLow % 8);
+    if constexpr (Table) {
+      const hn::Repartition<int8_t, FloatTag> bytes;
+      const auto levels = hn::Xor(hn::LoadDup128(bytes, kIq4Levels.data()), hn::Set(bytes, -kCodeOffset));
+      return hn::TableLookupBytes(levels, low);
+    } else if constexpr (kHigh == 2) {
+      return hn::Or(low, field<2, kLow>(line(span, high_, vector), 2 * step));
+    } else if constexpr (kHigh == 1) {
+      return hn::Or(low, field<1, kLow>(hn::ShiftRightSame(line(span >> 1, high_, vector), (span & 1) * 4), step));
+    } else {
+      return low;
+    }
+  }
+
+ private:
+  static constexpr int kLow = coded::low_bits(Bits);
+  static constexpr int kHigh = Bits - kLow;
+
+  HWY_INLINE Ints line(ptrdiff_t index, ptrdiff_t plane, int vector) const {
+    return hn::LoadU(kInts, reinterpret_cast<const int32_t*>(codes_.at(plane + index * coded::kLineBytes, vector, 4)));
+  }
+
+  // Of each byte, the `Width` bits at `from`, moved to `To`.
+  template <int Width, int To>
+  static HWY_INLINE Ints field(Ints words, int from) {
+    if constexpr (Width == 8) return words;
+    const Ints moved = from > To ? hn::ShiftRightSame(words, from - To) : hn::ShiftLeftSame(words, To - from);
+    return hn::And(moved, hn::Set(kInts, static_cast<int32_t>((((1U << Width) - 1) << To) * 0x01010101U)));
+  }
+
+  BlockRow codes_;
+  ptrdiff_t high_;
+};
+
+// Adds one block's products to sums[row][column].
+struct CodedTile {
+  BlockRow codes;
+  const BlockScales* scales;
+  int run;
+  const std::byte* const* operands;
+  size_t operand_offset;
+  float* sums;
+  size_t sums_stride;
+  // In each run, the tile prefetches the next `ahead_step` bytes of each of these panels.
+  BlockRow ahead;
+  ptrdiff_t ahead_step;
+};
+
+template <class Reader, Dot D, int Rows, int Vectors>
+HWY_NOINLINE HWY_FLATTEN void coded_tile(const CodedTile& given) {
+  const CodedTile tile = given;
+  const Reader reader(tile.codes);
+  const BlockScales::Run* scales = tile.scales->runs;
+  const std::byte* rows[Rows];
+  unrolled<Rows>([&](int r) { rows[r] = tile.operands[r] + tile.operand_offset; });
+  const std::byte* ahead = tile.ahead.first;
+
+  IntegerSums<D, Rows, Vectors> block;
+  ptrdiff_t span = 0;
+  ptrdiff_t place = 0;
+  const auto add_span = [&](bool first) HWY_ATTR {
+    unrolled<4>([&](int step) HWY_ATTR {
+      block.add([&](int r) { return rows[r] + place + 4 * step; },
+                [&](int v) HWY_ATTR { return reader(span, step, v); }, first && step == 0);
+    });
+    span = opaque(span + 1);
+    place = opaque(place + Reader::kSpanInputs);
+  };
+  for (; span * Reader::kSpanInputs < tile.codes.inputs; ++scales, place += sizeof(RunEnd), ahead += tile.ahead_step) {
+    prefetch<Vectors>([&](int p) { return ahead + p * tile.ahead.panel_stride; }, tile.ahead_step);
+    const ptrdiff_t end = place + tile.run;
+    add_span(true);
+#pragma GCC unroll 1
+    while (place < end) add_span(false);
+
+    float* totals = opaque(tile.sums);
+    unrolled<Rows>([&](int r) HWY_ATTR {
+      const auto* operand = reinterpret_cast<const RunEnd*>(rows[r] + place);
+      const Floats code_sum = hn::Set(kFloats, operand->sum);
+      const Floats scale = hn::Set(kFloats, operand->scale);
+      unrolled<Vectors>([&](int v) HWY_ATTR {
+        const Floats exact = hn::ConvertTo(kFloats, block.whole(block.sums[r][v]));
+        const Floats offsets = hn::Mul(code_sum, hn::Load(kFloats, scales->offsets + v * kLanes));
+        const Floats product = hn::MulAdd(exact, hn::Load(kFloats, scales->scales + v * kLanes), offsets);
+        hn::StoreU(hn::MulAdd(product, scale, hn::LoadU(kFloats, totals + v * kLanes)), kFloats, totals + v * kLanes);
+      });
+      totals += tile.sums_stride;
+    });
+  }
+}
+
+inline constexpr int kWidenedBytes = coded::Block::plane_bytes(8, coded::kBlockInputs);
+
+// Writes the block as a plane of 8 bits, for many rows to share the work of unpacking it.
+template <class Reader>
+HWY_NOINLINE HWY_FLATTEN BlockRow widen_codes(const BlockRow codes, std::byte* to) {
+  const Reader reader(codes);
+  for (ptrdiff_t span = 0; span * Reader::kSpanInputs < codes.inputs; ++span) {
+    unrolled<kBlockTileVectors>([&](int v) HWY_ATTR {
+      auto* first = reinterpret_cast<int32_t*>(to + v / kPanelVectors * kWidenedBytes + span * 4 * coded::kLineBytes);
+      Ints steps[4];
+      unrolled<4>([&](int step) HWY_ATTR { steps[step] = reader(span, step, v); });
+      unrolled<4>([&](int step) HWY_ATTR {
+        hn::Store(steps[step], kInts, first + step * kPanelRows + v % kPanelVectors * kLanes);
+      });
+    });
+  }
+  return {to, kWidenedBytes, codes.inputs};
+}
+
+template <Dot D>
+HWY_NOINLINE void run_coded_tiles(CodedTile tile, int rows) {
+  constexpr int kMostRows = kBlockTileVectors > kTileVectors ? 2 : kTileRows<Layout::Int8>;
+  tile.ahead_step = divide_up<ptrdiff_t>(tile.ahead_step, divide_up(rows, kMostRows));
+  const ptrdiff_t share = tile.ahead_step * (coded::kBlockInputs / tile.run);
+  for_row_tiles<kMostRows>(rows, [&]<int Rows>(int) HWY_ATTR {
+    coded_tile<CodeReader<8>, D, Rows, kBlockTileVectors>(tile);
+    tile.operands += Rows;
+    tile.sums += Rows * tile.sums_stride;
+    tile.ahead.first += share;
+  });
+}
+
+template <bool Vnni, int Bits, bool Table = false>
+void multiply_codes(const Product& product) {
+  using Reader = CodeReader<Bits, Table>;
+  constexpr Dot kDot = kDotFor<Vnni, Reader::kSmall>;
+  // One row unpacks codes as it goes, and has registers to read from more panels at once.
+  constexpr int kOneRowVectors = 4;
+
+  const Coding& coding = product.weights.shape.format.coding;
+  const coded::Block shape(coding);
+  const int run = coded::run_inputs(coding);
+  const int runs = coded::kBlockInputs / run;
+  const int rows = static_cast<int>(product.operands.size());
+  const int vectors = rows == 1 ? kOneRowVectors : kBlockTileVectors;
+  const ptrdiff_t run_bytes = divide_up(shape.bytes(), runs);
+  BlockScales scales;
+  alignas(64) std::byte widened[kBlockTileVectors / kPanelVectors * kWidenedBytes];
+
+  for_blocks(product, vectors * kLanes, [&](const BlockRow& block, int input, int column, ptrdiff_t ahead) HWY_ATTR {
+    scales.read(coding, block, vectors, run);
+    CodedTile tile{.codes = {block.first + shape.codes, block.panel_stride, block.inputs},
+                   .scales = &scales,
+                   .run = run,
+                   .operands = product.operands.data(),
+                   .operand_offset = input / coded::kBlockInputs * runs * (run + sizeof(RunEnd)),
+                   .sums = product.sums + column,
+                   .sums_stride = static_cast<size_t>(product.columns),
+                   .ahead = {block.first + ahead, block.panel_stride},
+                   .ahead_step = run_bytes};
+    if (rows == 1) return coded_tile<Reader, kDot, 1, kOneRowVectors>(tile);
+    if constexpr (Bits < 8) tile.codes = widen_codes<Reader>(tile.codes, widened);
+    run_coded_tiles<kDot>(tile, rows);
+  });
+}
+
+template <bool Vnni>
+void multiply_coded(const Product& product) {
+  const Coding& coding = product.weights.shape.format.coding;
+  if (coding.levels == Coding::Levels::Iq4) return multiply_codes<Vnni, 4, true>(product);
+  if (coding.bits == 2) return multiply_codes<Vnni, 2>(product);
+  if (coding.bits == 3) return multiply_codes<Vnni, 3>(product);
+  if (coding.bits == 4) return multiply_codes<Vnni, 4>(product);
+  if (coding.bits == 5) return multiply_codes<Vnni, 5>(product);
+  if (coding.bits == 6) return multiply_codes<Vnni, 6>(product);
+  multiply_codes<Vnni, 8>(product);
+}
+
+}  // namespace minke::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
