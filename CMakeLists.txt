@@ -25,7 +25,7 @@ minke_room(base LIBRARIES fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog P
 minke_room(options USES base LIBRARIES yaml-cpp::yaml-cpp)
 minke_room(checkpoint USES base LIBRARIES CURL::libcurl OpenSSL::Crypto)
 minke_room(weights USES checkpoint)
-minke_room(text USES base LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)
+minke_room(text USES checkpoint LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)
 minke_room(program USES weights)
 minke_room(models USES program)
 minke_room(http USES base LIBRARIES Boost::headers CURL::libcurl)

@@ -18,4 +18,11 @@ std::string read_file(const std::filesystem::path& path) {
   return std::move(text).str();
 }
 
+std::string read_text_file(const std::filesystem::path& path) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::string text = read_file(path);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return text;
+}
+
 }  // namespace minke

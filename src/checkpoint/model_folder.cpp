@@ -86,7 +86,7 @@ std::unique_ptr<TensorFiles> ModelFolder::open_weights() const {
 void ModelFolder::find_local_gguf(ModelParts parts, const std::string& variant) {
   const bool has_other_format = parts.weights  ? has(kSafetensorsFile) || has(kSafetensorsIndex)
                                 : parts.config ? has("config.json")
-                                               : has("tokenizer.json");
+                                               : has_tokenizer_file();
   if (variant.empty() && has_other_format && !parts.prefer_gguf) return;
   const auto variants = gguf::Variants::in_folder(path_);
   if (variant.empty() && variants.empty()) return;
@@ -124,6 +124,14 @@ void ModelFolder::open_gguf(const std::string& name) {
   gguf_ = std::make_shared<const gguf::Checkpoint>(std::move(files));
 }
 
+std::string ModelFolder::tokenizer_file() const {
+  const bool can_ask = !has_tokenizer_file() && !repository_->offline();
+  const auto exists = [&](const std::string& name) {
+    return can_ask ? repository_->describe(name).has_value() : has(name);
+  };
+  return !exists("tokenizer.json") && exists("tiktoken.model") ? "tiktoken.model" : "tokenizer.json";
+}
+
 void ModelFolder::fetch_configs(ModelParts parts) {
   std::vector<std::string> needed;
   std::vector<std::string> wanted;
@@ -132,7 +140,7 @@ void ModelFolder::fetch_configs(ModelParts parts) {
     wanted.emplace_back("generation_config.json");
   }
   if (parts.tokenizer) {
-    needed.emplace_back("tokenizer.json");
+    needed.push_back(tokenizer_file());
     wanted.insert(wanted.end(), {"tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
                                  "chat_template.json", "additional_chat_templates/tool_use.jinja"});
   }

@@ -45,6 +45,8 @@ class ModelFolder {
   // Null unless the model is in that format. The headers of files that are still on the hub are read from there.
   const gguf::Checkpoint* gguf() const { return gguf_.get(); }
 
+  bool has_tokenizer_file() const { return has("tokenizer.json") || has("tiktoken.model"); }
+
   // `overrides` is the text of a JSON object.
   Config config(std::string_view overrides) const;
   Config generation_config() const;
@@ -67,6 +69,7 @@ class ModelFolder {
   void find_remote_gguf(const std::string& variant);
   gguf::Variants remote_variants() const;
   void open_gguf(const std::string& name);
+  std::string tokenizer_file() const;
   void fetch_configs(ModelParts parts);
   void fetch_small_files(const std::vector<std::string>& names);
 

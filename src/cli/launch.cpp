@@ -110,25 +110,19 @@ void Launch::read_configs() {
 }
 
 void Launch::read_text() {
-  const std::filesystem::path folder =
-      settings_.tokenizer_path == settings_.model_path
-          ? folder_->path()
-          : ModelFolder(settings_.tokenizer_path, {.tokenizer = true}, "", settings_.download_dir).path();
-  const std::filesystem::path file = folder / "tokenizer.json";
-  if (!std::filesystem::exists(file)) {
-    throw InputError("{} has no tokenizer.json.", folder.string())
-        .with_fix("name another tokenizer with --tokenizer-path, or serve token ids with --skip-tokenizer-init.");
+  std::optional<ModelFolder> other;
+  if (settings_.tokenizer_path != settings_.model_path) {
+    other.emplace(settings_.tokenizer_path, ModelParts{.tokenizer = true}, "", settings_.download_dir);
   }
-  text_ = load_model_text(folder, settings_.chat_template);
-  tokenizer_bytes_ = estimate_text_bytes(static_cast<int64_t>(std::filesystem::file_size(file)));
-  if (text_->eos_token) described_.end_tokens.push_back(*text_->eos_token);
+  text_ = load_model_text(other ? *other : *folder_, {settings_.chat_template, described_.model_type});
+  described_.end_tokens.insert(described_.end_tokens.end(), text_->end_tokens.begin(), text_->end_tokens.end());
   findings_.notes.insert(findings_.notes.end(), text_->notes.begin(), text_->notes.end());
 }
 
 void Launch::read_weight_headers() { tensors_ = folder_->open_weights(); }
 
 void Launch::replan() {
-  plan_ = config_ ? make_plan({settings_, *config_, tensors_.get(), host_, tokenizer_bytes_}) : Plan();
+  plan_ = config_ ? make_plan({settings_, *config_, tensors_.get(), host_, text_ ? text_->bytes : 0}) : Plan();
   plan_.notes.insert(plan_.notes.end(), findings_.notes.begin(), findings_.notes.end());
   plan_.problems.insert(plan_.problems.end(), findings_.problems.begin(), findings_.problems.end());
   if (plan_.deployment) note_unreachable_end_tokens(plan_.deployment->model.program.vocabulary);

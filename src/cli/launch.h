@@ -48,7 +48,6 @@ class Launch {
   std::optional<ModelText> text_;
   std::unique_ptr<TensorFiles> tensors_;
   ServedModel described_;  // the part that the configs and the tokenizer supply
-  uint64_t tokenizer_bytes_ = 0;
   uint64_t download_bytes_ = 0;
   Plan findings_;  // notes and problems from reading the files
   Plan plan_;

@@ -6,6 +6,11 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "checkpoint/gguf/checkpoint.h"
+#include "checkpoint/model_folder.h"
+#include "text/builtin_templates.h"
+#include "text/gguf_tokenizer.h"
+#include "text/tiktoken.h"
 #include "text/tokenizer_json.h"
 
 namespace minke {
@@ -46,18 +51,11 @@ void read_template_field(const Json& config, ChatTemplateSpec& spec) {
   }
 }
 
-std::string read_jinja_file(const fs::path& path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string source = read_file(path);
-  if (source.starts_with(kByteOrderMark)) source.erase(0, kByteOrderMark.size());
-  return source;
-}
-
 void read_template_file(const fs::path& path, ChatTemplateSpec& spec) {
   if (path.extension() == ".json") {
     read_template_field(read_json(path), spec);
   } else {
-    spec.source = read_jinja_file(path);
+    spec.source = read_text_file(path);
   }
 }
 
@@ -67,12 +65,52 @@ void read_folder_template(const fs::path& folder, const Json& config, ChatTempla
   }
   if (spec.source.empty()) read_template_field(config, spec);
   const fs::path tool_use = folder / "additional_chat_templates/tool_use.jinja";
-  if (fs::exists(tool_use)) spec.tool_use_source = read_jinja_file(tool_use);
+  if (fs::exists(tool_use)) spec.tool_use_source = read_text_file(tool_use);
 }
 
-}  // namespace
+TokenizerSpec read_folder_tokenizer(const fs::path& folder, const Json& config) {
+  if (fs::exists(folder / "tokenizer.json")) return read_tokenizer_json(folder / "tokenizer.json", config);
+  const fs::path ranks = folder / "tiktoken.model";
+  // How text is split is only in the code that the class stands for.
+  if (const std::string kind = string_or_empty(config, "tokenizer_class");
+      !kind.empty() && kind != "TikTokenTokenizer") {
+    throw InputError("{} is for a {:.80}, and minke knows only Kimi's TikTokenTokenizer.", ranks.string(), kind)
+        .with_fix("name a folder that has a tokenizer.json with --tokenizer-path.");
+  }
+  return read_tiktoken(ranks, read_added_tokens(folder / "tokenizer_config.json", config));
+}
 
-ModelText load_model_text(const fs::path& folder, const fs::path& template_file) {
+ChatTemplate choose_template(ChatTemplateSpec chat, const TemplateChoice& choice) {
+  if (choice.file.empty()) {
+    if (chat.source.empty()) chat.source = builtin_template(choice.model_type);
+    return ChatTemplate(chat);
+  }
+  chat.source = chat.tool_use_source = "";
+  read_template_file(choice.file, chat);
+  if (chat.source.empty()) throw InputError("{} holds no chat template.", choice.file.string());
+  ChatTemplate chosen(chat);
+  if (!chosen.problem().empty()) throw InputError("{}: {}", choice.file.string(), chosen.problem());
+  return chosen;
+}
+
+ModelText assemble(TokenizerSpec spec, const ChatTemplateSpec& chat, const TemplateChoice& choice) {
+  const uint64_t bytes = (2 << 20) + 32 * (spec.vocabulary.size() + spec.merges.size());
+  ModelText text{
+      .tokenizer = Tokenizer(std::move(spec)), .chat_template = choose_template(chat, choice), .bytes = bytes};
+  for (const auto& [name, spelling] : chat.special_tokens) {
+    const std::optional<TokenId> token = text.tokenizer.find(spelling);
+    if (token && name == "eos_token") text.end_tokens.push_back(*token);
+    if (token || (name != "bos_token" && name != "eos_token")) continue;
+    text.notes.push_back(
+        fmt::format("The {} '{:.80}' is not a token of the tokenizer, so it is plain text.", name, spelling));
+  }
+  if (const std::string& problem = text.chat_template.problem(); !problem.empty()) {
+    text.notes.push_back("Chat requests will be refused. " + problem);
+  }
+  return text;
+}
+
+ModelText load_folder_text(const fs::path& folder, const TemplateChoice& choice) {
   const Json config = read_optional_object(folder / "tokenizer_config.json");
   const Json token_map = read_optional_object(folder / "special_tokens_map.json");
   const auto special_token = [&](const char* name) {
@@ -85,18 +123,9 @@ ModelText load_model_text(const fs::path& folder, const fs::path& template_file)
        {"bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token"}) {
     if (std::string text = special_token(name); !text.empty()) chat.special_tokens.emplace_back(name, std::move(text));
   }
-  if (template_file.empty()) {
-    read_folder_template(folder, config, chat);
-  } else {
-    read_template_file(template_file, chat);
-    if (chat.source.empty()) throw InputError("{} holds no chat template.", template_file.string());
-  }
-  const ChatTemplate chat_template(chat);
-  if (!template_file.empty() && !chat_template.problem().empty()) {
-    throw InputError("{}: {}", template_file.string(), chat_template.problem());
-  }
+  if (choice.file.empty()) read_folder_template(folder, config, chat);
 
-  TokenizerSpec spec = read_tokenizer_json(folder / "tokenizer.json", config);
+  TokenizerSpec spec = read_folder_tokenizer(folder, config);
   // DeepSeek asks for BOS only in the config, and its models are trained to expect it.
   const Json add_bos = config.value("add_bos_token", Json());
   if (!add_bos.is_null() && !add_bos.is_boolean()) {
@@ -108,16 +137,26 @@ ModelText load_model_text(const fs::path& folder, const fs::path& template_file)
       if (token.text == bos) spec.prefix = {token.id};
     }
   }
-  const Tokenizer tokenizer(std::move(spec));
-  std::vector<std::string> notes;
-  for (const char* name : {"bos_token", "eos_token"}) {
-    if (const std::string text = special_token(name); !text.empty() && !tokenizer.find(text)) {
-      notes.push_back(
-          fmt::format("The {} '{:.80}' is not a token of tokenizer.json, so it is plain text.", name, text));
-    }
-  }
-  if (!chat_template.problem().empty()) notes.push_back("Chat requests will be refused. " + chat_template.problem());
-  return {tokenizer, chat_template, tokenizer.find(special_token("eos_token")), std::move(notes)};
+  return assemble(std::move(spec), chat, choice);
+}
+
+ModelText load_gguf_text(const gguf::Metadata& keys, const TemplateChoice& choice) {
+  GgufTokenizer found = read_gguf_tokenizer(keys);
+  const ChatTemplateSpec chat{.source = keys.text("tokenizer.chat_template", ""),
+                              .tool_use_source = keys.text("tokenizer.chat_template.tool_use", ""),
+                              .special_tokens = found.special_tokens};
+  ModelText text = assemble(std::move(found.spec), chat, choice);
+  text.end_tokens.insert(text.end_tokens.end(), found.end_tokens.begin(), found.end_tokens.end());
+  return text;
+}
+
+}  // namespace
+
+ModelText load_model_text(const ModelFolder& model, const TemplateChoice& choice) {
+  if (model.gguf() != nullptr) return load_gguf_text(model.gguf()->metadata(), choice);
+  if (model.has_tokenizer_file()) return load_folder_text(model.path(), choice);
+  throw InputError("{} has no tokenizer.json.", model.path().string())
+      .with_fix("name another tokenizer with --tokenizer-path, or serve token ids with --skip-tokenizer-init.");
 }
 
 }  // namespace minke

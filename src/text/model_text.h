@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,20 +11,26 @@
 
 namespace minke {
 
-// All that a model folder says about text.
+class ModelFolder;
+
+// All that a model's files say about text.
 struct ModelText {
   Tokenizer tokenizer;
   ChatTemplate chat_template;
-  std::optional<TokenId> eos_token;  // the tokenizer's; the model's own configs may name more
-  std::vector<std::string> notes;    // what looks wrong, but leaves the model usable
+  std::vector<TokenId> end_tokens;  // the tokenizer's, with its EOS first; the model's own configs may name more
+  std::vector<std::string> notes;   // what looks wrong, but leaves the model usable
+  uint64_t bytes = 0;               // about what this adds to resident memory
 };
 
-// Reads tokenizer.json and, where present, tokenizer_config.json, special_tokens_map.json, chat_template.jinja and
-// chat_template.json. `template_file`, unless empty, replaces the folder's template: Jinja, or a .json file with a
-// `chat_template` field. Throws an InputError if the tokenizer or `template_file` is unusable.
-ModelText load_model_text(const std::filesystem::path& folder, const std::filesystem::path& template_file = {});
+struct TemplateChoice {
+  // Unless empty, replaces the model's template: Jinja, or a .json file with a `chat_template` field.
+  std::filesystem::path file;
+  std::string model_type;  // picks a built-in template if the model has none
+};
 
-// For the memory plan: about what load_model_text adds to resident memory, given the size of tokenizer.json.
-constexpr int64_t estimate_text_bytes(int64_t tokenizer_file_bytes) { return (2 << 20) + tokenizer_file_bytes * 5 / 4; }
+// Reads a GGUF file's own keys. Or else reads tokenizer.json or tiktoken.model and, where present,
+// tokenizer_config.json, special_tokens_map.json, chat_template.jinja and chat_template.json. Throws an InputError if
+// the tokenizer or a chosen file is unusable.
+ModelText load_model_text(const ModelFolder& model, const TemplateChoice& choice);
 
 }  // namespace minke

@@ -37,11 +37,16 @@ std::shared_ptr<pcre2_code> compile_regex(std::string_view pattern, uint32_t opt
 }
 
 // PCRE2's \s takes in U+180E, which Oniguruma's does not, and \x{X} must be spelt \u{X} where \uXXXX is allowed.
+// Its \p{Han} also takes in the punctuation that Han shares with other scripts.
 std::string from_oniguruma(std::string_view pattern) {
   std::string result;
   while (!pattern.empty()) {
-    const std::string_view next = pattern.substr(0, pattern.front() == '\\' ? 2 : 1);
-    if (next == "\\s") {
+    const std::string_view next = pattern.substr(0, pattern.starts_with("\\p{Han}") ? 7
+                                                    : pattern.front() == '\\'       ? 2
+                                                                                    : 1);
+    if (next == "\\p{Han}") {
+      result += "\\p{Script=Han}";
+    } else if (next == "\\s") {
       result += "\\p{White_Space}";
     } else if (next == "\\S") {
       result += "\\P{White_Space}";

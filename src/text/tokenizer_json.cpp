@@ -8,11 +8,10 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "text/pre_tokenizers.h"
 
 namespace minke {
 namespace {
-
-constexpr std::string_view kGpt2Split = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 // Null if it is absent.
 const Json& member(const Json& object, const char* name) {
@@ -41,17 +40,9 @@ class TokenizerReader {
  public:
   explicit TokenizerReader(std::filesystem::path path) : path_(std::move(path)) {}
 
-  TokenizerSpec read(const Json& config) && {
+  TokenizerSpec read(const Json& config, bool only_config) && {
     try {
-      const Json file = parse();
-      read_model(file.at("model"));
-      for_each_stage(member(file, "normalizer"), "normalizers", &TokenizerReader::read_normalizer);
-      for_each_stage(member(file, "pre_tokenizer"), "pretokenizers", &TokenizerReader::read_pre_tokenizer);
-      if (!byte_level_) refuse("a pre-tokenizer without ByteLevel");
-      for_each_stage(member(file, "post_processor"), "processors", &TokenizerReader::read_post_processor);
-      for_each_stage(member(file, "decoder"), "decoders", &TokenizerReader::read_decoder);
-      resolve_merges();
-      for (const Json& token : member(file, "added_tokens")) read_added_token(token, token.at("id"));
+      if (!only_config) read_tokenizer(parse());
       for (const auto& entry : member(config, "added_tokens_decoder").items()) {
         read_added_token(entry.value(), parse_json(entry.key(), "An id in added_tokens_decoder"));
       }
@@ -71,6 +62,17 @@ class TokenizerReader {
 
   [[noreturn]] void damaged(std::string_view cause) const {
     throw InputError("{} is not a valid tokenizer: {:.200}.", path_.string(), cause);
+  }
+
+  void read_tokenizer(const Json& file) {
+    read_model(file.at("model"));
+    for_each_stage(member(file, "normalizer"), "normalizers", &TokenizerReader::read_normalizer);
+    for_each_stage(member(file, "pre_tokenizer"), "pretokenizers", &TokenizerReader::read_pre_tokenizer);
+    if (!byte_level_) refuse("a pre-tokenizer without ByteLevel");
+    for_each_stage(member(file, "post_processor"), "processors", &TokenizerReader::read_post_processor);
+    for_each_stage(member(file, "decoder"), "decoders", &TokenizerReader::read_decoder);
+    resolve_merges();
+    for (const Json& token : member(file, "added_tokens")) read_added_token(token, token.at("id"));
   }
 
   // The vocabulary and merges are taken as they stream past, since as a tree they would take ten times the memory.
@@ -176,7 +178,7 @@ class TokenizerReader {
       spec_.splits.push_back({flag(stage, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)"});
     } else if (type == "ByteLevel") {
       if (flag(stage, "add_prefix_space")) refuse("the ByteLevel option add_prefix_space");
-      if (flag(stage, "use_regex", true)) spec_.splits.push_back({std::string(kGpt2Split)});
+      if (flag(stage, "use_regex", true)) spec_.splits.push_back({kGpt2Split});
       byte_level_ = true;
     } else {
       refuse(fmt::format("the pre-tokenizer {}", type));
@@ -236,7 +238,11 @@ class TokenizerReader {
 }  // namespace
 
 TokenizerSpec read_tokenizer_json(const std::filesystem::path& path, const Json& config) {
-  return TokenizerReader(path).read(config);
+  return TokenizerReader(path).read(config, /*only_config=*/false);
+}
+
+std::vector<AddedToken> read_added_tokens(const std::filesystem::path& path, const Json& config) {
+  return TokenizerReader(path).read(config, /*only_config=*/true).added_tokens;
 }
 
 }  // namespace minke

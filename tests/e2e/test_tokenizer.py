@@ -76,7 +76,7 @@ def test_huge_runs_of_one_character_take_under_a_second(probe, reference):
 
 
 def test_published_ids(probe, real_model):
-    assert probe.load(real_model) == {"size": 49152, "eos": 2}
+    assert probe.load(real_model) == {"size": 49152, "ends": [2]}
     assert probe.ask("encode", text="Hello world! 123") == [19556, 905, 17, 216, 33, 34, 35]
 
 
@@ -101,7 +101,7 @@ def test_a_byte_without_a_token(probe, file, tmp_path, unknown):
 def test_the_config_can_add_tokens_and_ask_for_bos(probe, file, tmp_path):
     added = {"5000": {"content": "<extra>", "special": True}}
     config = {"add_bos_token": True, "bos_token": {"content": BOS}, "eos_token": "<extra>"}
-    assert load(probe, tmp_path, file, added_tokens_decoder=added, **config) == {"size": 5001, "eos": 5000}
+    assert load(probe, tmp_path, file, added_tokens_decoder=added, **config) == {"size": 5001, "ends": [5000]}
     assert probe.ask("encode", text="<extra>") == [0, 5000]
     assert probe.ask("decode", ids=[0, 4999, 5000], skip=True) == ""
 
@@ -137,7 +137,7 @@ def test_what_is_not_understood_is_refused_by_name(probe, file, tmp_path, path, 
 
 
 def test_a_missing_or_cut_file_is_named(probe, file, tmp_path):
-    with pytest.raises(RefusedError, match=r"tokenizer\.json cannot be read"):
+    with pytest.raises(RefusedError, match=r"has no tokenizer\.json"):
         probe.load(tmp_path)
     (tmp_path / "tokenizer.json").write_text(json.dumps(file)[:-5000])
     with pytest.raises(RefusedError, match=r"tokenizer\.json is not valid JSON"):

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/model_folder.h"
 #include "text/jinja/from_json.h"
 #include "text/jinja/template.h"
 #include "text/model_text.h"
@@ -33,8 +34,9 @@ Json answer(const Json& request, std::optional<ModelText>& model) {
   const Json& action = request.at("action");
   if (action == "jinja") return render_jinja(request);
   if (action == "load") {
-    model = load_model_text(request.at("folder").get<std::string>(), request.value("template_file", ""));
-    return {{"size", model->tokenizer.size()}, {"eos", model->eos_token.value_or(-1)}};
+    const ModelFolder folder(request.at("folder"), {.tokenizer = true}, "", "");
+    model = load_model_text(folder, {request.value("template_file", ""), request.value("model_type", "")});
+    return {{"size", model->tokenizer.size()}, {"ends", model->end_tokens}};
   }
   if (action == "chat") return apply_chat_template(model.value(), request);
   const Tokenizer& tokenizer = model.value().tokenizer;

@@ -16,8 +16,7 @@ namespace {
 std::string read_token(const Settings& settings) {
   std::error_code error;
   const bool from_file = settings.token.empty() && std::filesystem::exists(settings.token_file, error);
-  std::string text = from_file ? read_file(settings.token_file) : settings.token;
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  const std::string text = from_file ? read_text_file(settings.token_file) : settings.token;
   const auto words = split_any(text, " \t\r\n");
   if (words.empty()) return "";
   if (words.size() > 1 || !std::ranges::all_of(words[0], [](unsigned char letter) { return std::isgraph(letter); })) {

@@ -29,8 +29,8 @@ class TextProbe:
             raise RefusedError(reply["error"])
         return reply["result"]
 
-    def load(self, folder, template_file=""):
-        return self.ask("load", folder=str(folder), template_file=str(template_file))
+    def load(self, folder, template_file="", model_type=""):
+        return self.ask("load", folder=str(folder), template_file=str(template_file), model_type=model_type)
 
     def chat(self, messages, tools=None, add_generation_prompt=True, continue_final_message=False, **variables):
         return self.ask(
