@@ -23,7 +23,7 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 # In dependency order: a room may use only rooms above it.
 minke_room(base LIBRARIES fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::hwloc Threads::Threads)
 minke_room(options USES base LIBRARIES yaml-cpp::yaml-cpp)
-minke_room(checkpoint USES base LIBRARIES CURL::libcurl OpenSSL::Crypto)
+minke_room(checkpoint USES base LIBRARIES CURL::libcurl OpenSSL::Crypto PkgConfig::pcre2)
 minke_room(weights USES checkpoint)
 minke_room(text USES checkpoint LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)
 minke_room(program USES weights)
@@ -41,6 +41,9 @@ minke_room(cli USES plan api bench doctor LIBRARIES stdc++exp)
 foreach(vectorised minke_weights minke_backends_cpu)
   target_compile_options(${vectorised} PRIVATE $<$<CONFIG:Release>:-O3>)
 endforeach()
+set_source_files_properties(
+  src/checkpoint/quantised/awq.cpp src/checkpoint/quantised/bytes.cpp src/checkpoint/quantised/packed.cpp
+  src/checkpoint/ktransformers/amx.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_compile_definitions(minke_base PRIVATE MINKE_VERSION="${PROJECT_VERSION}")
 
 add_executable(minke src/cli/main.cpp)

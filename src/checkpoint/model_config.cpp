@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/quantised/modelslim_files.h"
 
 namespace minke {
 
@@ -16,7 +17,14 @@ Config read_model_config(const std::filesystem::path& folder, std::string_view o
     throw InputError("{} has no config.json.", folder.string())
         .with_fix("name a folder that holds a Hugging Face model.");
   }
-  return overridden_config(read_json(path), "config.json", overrides);
+  Json config = read_json(path);
+  if (const auto names = modelslim::files_in(folder, modelslim::is_description); config.is_object() && !names.empty()) {
+    Json description = read_json(folder / names.front());
+    if (!description.is_object()) throw InputError("{} must hold a JSON object.", (folder / names.front()).string());
+    description["quant_method"] = "modelslim";
+    config["quantization_config"] = std::move(description);
+  }
+  return overridden_config(std::move(config), "config.json", overrides);
 }
 
 Config read_generation_config(const std::filesystem::path& folder) {

@@ -10,7 +10,7 @@ namespace minke {
 // With its keys replaced by those of `overrides`, the text of a JSON object.
 Config overridden_config(Json config, std::string name, std::string_view overrides);
 
-// The folder's config.json, likewise.
+// The folder's config.json, likewise. An msModelSlim description becomes its quantization_config.
 Config read_model_config(const std::filesystem::path& folder, std::string_view overrides);
 
 // The folder's generation_config.json, which is empty if there is none.

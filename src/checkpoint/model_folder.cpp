@@ -10,6 +10,8 @@
 #include "checkpoint/gguf/variants.h"
 #include "checkpoint/hub/repository.h"
 #include "checkpoint/model_config.h"
+#include "checkpoint/quantised/modelslim_files.h"
+#include "checkpoint/quantised/quantised.h"
 #include "checkpoint/safetensors.h"
 
 namespace minke {
@@ -78,9 +80,9 @@ Config ModelFolder::generation_config() const {
   return gguf_ ? gguf::generation_config(*gguf_) : read_generation_config(path_);
 }
 
-std::unique_ptr<TensorFiles> ModelFolder::open_weights() const {
+std::unique_ptr<TensorFiles> ModelFolder::open_weights(const Scheme& scheme) const {
   if (gguf_) return gguf::open_tensors(gguf_);
-  return weights_are_remote() ? nullptr : open_safetensors(path_);
+  return weights_are_remote() ? nullptr : open_quantised(open_safetensors(path_), scheme);
 }
 
 void ModelFolder::find_local_gguf(ModelParts parts, const std::string& variant) {
@@ -151,12 +153,31 @@ void ModelFolder::fetch_configs(ModelParts parts) {
 
   // The needed files come last, so that an interrupted download never looks complete.
   if (parts.weights) wanted.emplace_back(kSafetensorsIndex);
-  if (repository_->offline()) wanted.clear();
+  if (repository_->offline()) {
+    wanted.clear();
+  } else if (parts.config) {
+    std::ranges::move(find_modelslim_files(), std::back_inserter(wanted));
+  }
   wanted.insert(wanted.end(), needed.begin(), needed.end());
   fetch_small_files(wanted);
   for (const std::string& name : needed) {
     if (!has(name)) refuse_missing(name);
   }
+}
+
+// Returns the small ones. Their names vary, so the repository is listed, unless it is clearly of the usual kind.
+std::vector<std::string> ModelFolder::find_modelslim_files() {
+  using namespace modelslim;
+  const auto exists = [&](const char* name) { return has(name) || repository_->describe(name); };
+  if (!exists(kDescription) && (exists(kSafetensorsIndex) || exists(kSafetensorsFile))) return {};
+  std::vector<std::string> small_files{kDescription, kIndex};
+  for (const std::string& name : repository_->list_files()) {
+    if (name.contains('/') || !stays_inside_folder(name) || std::ranges::contains(small_files, name)) continue;
+    if (is_description(name) || is_index(name)) small_files.push_back(name);
+    if (is_shard(name) || is_mtp_shard(name)) modelslim_shards_.push_back(name);
+  }
+  if (std::ranges::none_of(modelslim_shards_, is_shard)) modelslim_shards_.clear();
+  return small_files;
 }
 
 bool ModelFolder::weights_are_remote() const {
@@ -184,7 +205,7 @@ bool ModelFolder::has(const std::string& name) const { return std::filesystem::e
 
 std::vector<std::string> ModelFolder::weight_names() const {
   if (gguf_) return gguf_names_;
-  std::vector<std::string> names = safetensors_file_names(path_);
+  std::vector<std::string> names = modelslim_shards_.empty() ? safetensors_file_names(path_) : modelslim_shards_;
   if (names.empty()) names = {kSafetensorsFile};
   return names;
 }

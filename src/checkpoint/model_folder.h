@@ -22,6 +22,8 @@ class Repository;
 struct RemoteFile;
 }  // namespace hub
 
+struct Scheme;
+
 // The kinds of file that are wanted from a model.
 struct ModelParts {
   bool config = false;
@@ -51,7 +53,7 @@ class ModelFolder {
   Config config(std::string_view overrides) const;
   Config generation_config() const;
   // Null while the headers are still to be downloaded.
-  std::unique_ptr<TensorFiles> open_weights() const;
+  std::unique_ptr<TensorFiles> open_weights(const Scheme& scheme) const;
 
   // Whether fetch_weights() has anything to do.
   bool weights_are_remote() const;
@@ -71,12 +73,14 @@ class ModelFolder {
   void open_gguf(const std::string& name);
   std::string tokenizer_file() const;
   void fetch_configs(ModelParts parts);
+  std::vector<std::string> find_modelslim_files();
   void fetch_small_files(const std::vector<std::string>& names);
 
   std::string id_;
   std::filesystem::path path_;
   std::unique_ptr<hub::Repository> repository_;  // null for a folder of the user's
   std::vector<hub::RemoteFile> remote_weights_;
+  std::vector<std::string> modelslim_shards_;  // on the hub, where an index need not name them
   std::vector<std::string> gguf_names_;
   std::shared_ptr<const gguf::Checkpoint> gguf_;
 };

@@ -7,7 +7,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/open_files.h"
 #include "base/split.h"
+#include "checkpoint/quantised/modelslim_files.h"
 #include "checkpoint/weight_file.h"
 
 namespace minke {
@@ -124,6 +126,7 @@ class Shard {
 class SafetensorsFiles final : public TensorFiles {
  public:
   SafetensorsFiles(const fs::path& folder, const std::vector<std::string>& names) {
+    raise_open_file_limit();
     for (const std::string& name : names) {
       const auto file = static_cast<uint32_t>(shards_.size());
       for (TensorInfo& tensor : shards_.emplace_back(folder / name).read_header(file)) {
@@ -159,15 +162,7 @@ class SafetensorsFiles final : public TensorFiles {
   std::unordered_map<std::string_view, const TensorInfo*> by_name_;
 };
 
-}  // namespace
-
-bool stays_inside_folder(std::string_view name) {
-  return !name.empty() && !name.starts_with('/') && !name.contains('\0') && !list_contains(name, "..", "/");
-}
-
-std::vector<std::string> safetensors_file_names(const fs::path& folder) {
-  if (fs::exists(folder / kSafetensorsFile)) return {kSafetensorsFile};
-  const fs::path path = folder / kSafetensorsIndex;
+std::vector<std::string> indexed_names(const fs::path& path) {
   if (!fs::exists(path)) return {};
 
   const Json index = read_json(path);
@@ -186,12 +181,39 @@ std::vector<std::string> safetensors_file_names(const fs::path& folder) {
   return {names.begin(), names.end()};
 }
 
+}  // namespace
+
+bool stays_inside_folder(std::string_view name) {
+  return !name.empty() && !name.starts_with('/') && !name.contains('\0') && !list_contains(name, "..", "/");
+}
+
+std::vector<std::string> safetensors_file_names(const fs::path& folder) {
+  using namespace modelslim;
+  const std::vector<std::string> own_indexes = files_in(folder, is_index);
+  if (own_indexes.empty() && fs::exists(folder / kSafetensorsFile)) return {kSafetensorsFile};
+  auto names = indexed_names(folder / (own_indexes.empty() ? kSafetensorsIndex : own_indexes.front()));
+  if (std::ranges::none_of(names, is_shard)) {
+    // An export may come with the index of the checkpoint that it was made from.
+    std::vector<std::string> own_shards = files_in(folder, is_shard);
+    if (own_shards.empty()) return names;
+    names = std::move(own_shards);
+  }
+  for (std::string& name : files_in(folder, is_mtp_shard)) {
+    if (!std::ranges::contains(names, name)) names.push_back(std::move(name));
+  }
+  return names;
+}
+
 std::unique_ptr<TensorFiles> open_safetensors(const fs::path& folder) {
   const auto names = safetensors_file_names(folder);
   if (names.empty()) {
     throw InputError("{} has neither {} nor {}.", folder.string(), kSafetensorsFile, kSafetensorsIndex)
         .with_fix("use a safetensors checkpoint, or add --load-format dummy for random weights.");
   }
+  return open_safetensors(folder, names);
+}
+
+std::unique_ptr<TensorFiles> open_safetensors(const fs::path& folder, const std::vector<std::string>& names) {
   return std::make_unique<SafetensorsFiles>(folder, names);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/context.h"
+#include "cli/format_flags.h"
 
 namespace minke {
 namespace {
@@ -41,10 +42,11 @@ Launch::Launch(const Settings& settings, const HostFacts& host, Weightless weigh
     sizing_only = weightless == Weightless::Size && wants_weights() && !folder_->gguf() &&
                   !folder_->weights_are_remote() && holds_only_configs(folder_->path());
   });
+  const bool has_formats = has_config && read_formats();
   if (sizing_only) {
     findings_.notes.emplace_back("Planned from config.json alone; serve also needs the weights and the tokenizer.");
   } else if (has_config) {
-    if (wants_weights()) attempt(findings_.problems, "weights", [&] { read_weight_headers(); });
+    if (has_formats && wants_weights()) attempt(findings_.problems, "weights", [&] { read_weight_headers(); });
     if (!settings_.skip_tokenizer_init) attempt(findings_.problems, "tokenizer", [&] { read_text(); });
   }
   std::vector<TokenId>& ends = described_.end_tokens;
@@ -109,6 +111,20 @@ void Launch::read_configs() {
   config_ = config;
 }
 
+// The config tells of quantised weights before any is downloaded.
+bool Launch::read_formats() {
+  std::vector<Problem> unread;
+  const bool known = attempt(wants_weights() ? findings_.problems : unread, "weights",
+                             [&] { scheme_ = folder_->gguf() ? Scheme{"gguf", "gguf"} : read_scheme(*config_); });
+  if (!unread.empty()) findings_.notes.push_back(unread.front().message + " Dummy weights are unquantised.");
+  if (!settings_.kt_weight_path.empty()) {
+    attempt(findings_.problems, "weights", [&] { experts_.emplace(settings_.kt_weight_path); });
+  }
+  std::ranges::move(note_format_flags(settings_, scheme_, experts_ ? &*experts_ : nullptr),
+                    std::back_inserter(findings_.notes));
+  return known;
+}
+
 void Launch::read_text() {
   std::optional<ModelFolder> other;
   if (settings_.tokenizer_path != settings_.model_path) {
@@ -119,10 +135,22 @@ void Launch::read_text() {
   findings_.notes.insert(findings_.notes.end(), text_->notes.begin(), text_->notes.end());
 }
 
-void Launch::read_weight_headers() { tensors_ = folder_->open_weights(); }
+void Launch::read_weight_headers() {
+  tensors_ = folder_->open_weights(scheme_);
+  if (tensors_ && experts_) tensors_ = experts_->replace_experts_of(std::move(tensors_));
+}
 
 void Launch::replan() {
-  plan_ = config_ ? make_plan({settings_, *config_, tensors_.get(), host_, text_ ? text_->bytes : 0}) : Plan();
+  plan_ = Plan();
+  if (config_) {
+    plan_ = make_plan({.settings = settings_,
+                       .config = *config_,
+                       .tensors = tensors_.get(),
+                       .host = host_,
+                       .tokenizer_bytes = text_ ? text_->bytes : 0,
+                       .scheme = scheme_,
+                       .experts = experts_ ? &experts_->files() : nullptr});
+  }
   plan_.notes.insert(plan_.notes.end(), findings_.notes.begin(), findings_.notes.end());
   plan_.problems.insert(plan_.problems.end(), findings_.problems.begin(), findings_.problems.end());
   if (plan_.deployment) note_unreachable_end_tokens(plan_.deployment->model.program.vocabulary);

@@ -6,6 +6,7 @@
 
 #include "api/served_model.h"
 #include "base/host.h"
+#include "checkpoint/ktransformers/expert_folder.h"
 #include "checkpoint/model_folder.h"
 #include "options/settings.h"
 #include "plan/plan.h"
@@ -36,6 +37,7 @@ class Launch {
  private:
   bool wants_weights() const { return settings_.load_format != "dummy"; }
   void read_configs();
+  bool read_formats();
   void read_text();
   void read_weight_headers();
   void replan();
@@ -45,6 +47,8 @@ class Launch {
   HostFacts host_;
   std::optional<ModelFolder> folder_;
   std::optional<Config> config_;
+  Scheme scheme_;
+  std::optional<ExpertFolder> experts_;
   std::optional<ModelText> text_;
   std::unique_ptr<TensorFiles> tensors_;
   ServedModel described_;  // the part that the configs and the tokenizer supply

@@ -22,7 +22,13 @@ std::vector<Flag> model_flags() {
      .help = "Keys that replace those of config.json", .text = TextKind::JsonObject},
     {"--dtype", &Settings::dtype, "TYPE", "The precision of the weights; auto keeps what is stored",
      "auto bfloat16 float16 half float32 float"},
-    {"--quantization", &Settings::quantization, "METHOD", "Quantise the weights while loading them", "w8a8_int8 w4a8"},
+    {"--quantization", &Settings::quantization, "METHOD",
+     "w8a8_int8 and w4a8 quantise the weights as they load; the others name a format, which the checkpoint decides",
+     "w8a8_int8 w4a8 fp8 w8a8_fp8 blockwise_int8 awq awq_marlin moe_wna16 compressed-tensors modelslim gguf"},
+    {"--kt-weight-path --kt-amx-weight-path", &Settings::kt_weight_path, "FOLDER",
+     "Take the routed experts from here: those that KTransformers converted, or another checkpoint's"},
+    {"--kt-method --kt-amx-method", &Settings::kt_method, "METHOD",
+     "The format of those experts, such as AMXINT8; the files decide"},
     {"--kv-cache-dtype", &Settings::kv_cache_dtype, "TYPE", "The precision of the KV cache", "auto bf16 bfloat16"},
   };
 }
@@ -137,7 +143,7 @@ std::vector<Flag> flags_without_effect() {
     valued("--dist-timeout"), valued("--base-gpu-id"), valued("--gpu-id-step"), bare("--enable-p2p-check"),
     bare("--disable-custom-all-reduce"),
 
-    valued("--kt-method --kt-amx-method"), valued("--kt-num-gpu-experts"),
+    valued("--kt-num-gpu-experts"),
     valued("--kt-max-deferred-experts-per-token"), valued("--kt-gpu-experts-ratio"), listed("--kt-numa-nodes"),
     valued("--kt-expert-placement-strategy"), valued("--kt-gpu-prefill-token-threshold"),
     bare("--kt-enable-dynamic-expert-update"), bare("--record-kt-gpu-expert-distribution"),
@@ -170,7 +176,7 @@ std::vector<Flag> unsupported_flags() {
     valued("--tp-size --tensor-parallel-size", "1"), valued("--pp-size --pipeline-parallel-size", "1"),
     valued("--dp-size --data-parallel-size", "1"), valued("--ep-size --expert-parallel-size --ep", "1"),
     valued("--nnodes", "1"), valued("--node-rank", "0"),
-    valued("--kt-weight-path --kt-amx-weight-path"), valued("--kt-lora-path"), valued("--kt-expert-lora-path"),
+    valued("--kt-lora-path"), valued("--kt-expert-lora-path"),
     valued("--speculative-algorithm"), valued("--disaggregation-mode", "null"),
     bare("--enable-hierarchical-cache"), valued("--hicache-storage-backend"),
     bare("--enable-lora"), listed("--lora-paths"),

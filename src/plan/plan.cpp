@@ -11,6 +11,7 @@
 #include "backends/reference/backend.h"
 #include "base/bytes.h"
 #include "plan/self_test.h"
+#include "program/biases.h"
 #include "program/precision.h"
 
 namespace minke {
@@ -52,7 +53,8 @@ class Planner {
     const bool has_context = attempt(plan_.problems, "context", [&] { check_context(); });
     if (!has_backend || !has_context) return std::move(plan_);
 
-    choose_layouts(model_.program, precision_, input_.tensors);
+    const auto lay_out = [&] { choose_layouts(model_.program, precision_, input_.tensors); };
+    if (!attempt(plan_.problems, "weights", lay_out)) return std::move(plan_);
     if (!attempt(plan_.problems, "device", [&] { test_kernels(); })) return std::move(plan_);
     note_ignored_dtype();
     Sizing sizing = sizer(model_.program).choose(settings_, model_.context);
@@ -130,20 +132,20 @@ class Planner {
                   .dtype = dtype_named(settings_.dtype),
                   .quantization = quantization_named(settings_.quantization),
                   .bf16_cache = settings_.kv_cache_dtype != "auto"};
+    precision_.assumed_coding = [this](const WeightPart& part) { return assumed_coding(part); };
   }
 
-  // The config tells of quantised weights before any is downloaded.
+  std::optional<Coding> assumed_coding(const WeightPart& part) const {
+    const bool replaced = input_.experts != nullptr && is_routed_expert(part.tensor);
+    const TensorInfo* expert = replaced ? input_.experts->find(part.tensor) : nullptr;
+    if (expert == nullptr) return input_.scheme.assumed_coding(part.tensor, static_cast<int>(part.shape.back()));
+    return expert->dtype == DType::Coded ? std::optional(expert->coding) : std::nullopt;
+  }
+
   void check_weights() {
-    if (const auto quantised = input_.config.section("quantization_config")) {
-      const std::string method = quantised->text("quant_method", "an unnamed method");
-      if (settings_.load_format != "dummy") {
-        throw InputError("{} is quantised with {:.80}, and minke reads BF16, F16 and F32 weights.",
-                         settings_.model_path, method)
-            .with_fix("use the unquantised checkpoint, with --quantization w8a8_int8 to halve its memory.");
-      }
-      note("Dummy weights are not quantised with {:.80}, as config.json says that the real ones are.", method);
-    }
-    if (input_.tensors != nullptr) check_tensors(model_.program, *input_.tensors);
+    if (input_.tensors == nullptr) return;
+    if (input_.scheme.adds_biases()) attach_biases(model_.program, *input_.tensors);
+    check_tensors(model_.program, *input_.tensors);
   }
 
   void check_context() {

@@ -10,6 +10,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "base/host.h"
 #include "checkpoint/config.h"
+#include "checkpoint/quantised/scheme.h"
 #include "checkpoint/tensor.h"
 #include "models/registry.h"
 #include "options/settings.h"
@@ -25,6 +26,8 @@ struct PlanInput {
   HostFacts host;
   uint64_t tokenizer_bytes = 0;
   std::span<const cpu::Isa> cpu_kernels = cpu::instruction_sets();
+  Scheme scheme;
+  const TensorFiles* experts = nullptr;  // of --kt-weight-path, which `tensors` include
 };
 
 // What `serve` binds, and how large it is.

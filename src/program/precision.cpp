@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "checkpoint/quantised/scheme.h"
 #include "program/split_linears.h"
 #include "weights/coded.h"
 
@@ -104,8 +105,8 @@ void check_part(const WeightPart& part, const TensorFiles& files) {
         .with_fix("check that config.json and the weights are of the same model.");
   }
   if (tensor->dtype == DType::Other) {
-    throw InputError("Tensor {} is stored as {}, and minke reads BF16, F16 and F32.", part.tensor, tensor->dtype_name)
-        .with_fix("use the unquantised checkpoint, with --quantization w8a8_int8 to halve its memory.");
+    throw InputError("Tensor {} is stored as {}, which minke does not read.", part.tensor, tensor->dtype_name)
+        .with_fix(kReadableFormats);
   }
   if (tensor->shape != part.shape) {
     throw InputError("Tensor {} has shape {}, but config.json calls for {}.", part.tensor, tensor->shape, part.shape)

@@ -27,6 +27,7 @@ OTHER_ARCHITECTURES = [
     "Qwen3.5-397B-A17B",
 ]
 STORED_IN_FP8 = ["DeepSeek-R1", "DeepSeek-V3", "DeepSeek-V3.1", "Kimi-K2-Instruct", "Qwen3-30B-A3B-FP8"]
+UNQUANTISED = ["--json-model-override-args", '{"quantization_config": null}']
 PARTS = ["weights_bytes", "kv_pool_bytes", "scratch_bytes", "tokenizer_bytes", "process_bytes", "requests_bytes"]
 
 
@@ -45,7 +46,7 @@ def test_weights_take_what_their_parameters_need(shared_data, name):
     folder = shared_data / "configs" / name
     parameters = count_parameters(folder)
     for flags, least, most in [([], 2, 2.02), (["--quantization", "w8a8_int8"], 1, 1.2)]:
-        report = plan(folder, "--load-format", "dummy", "--skip-tokenizer-init", *flags)
+        report = plan(folder, "--load-format", "dummy", "--skip-tokenizer-init", *UNQUANTISED, *flags)
         host = report["host"]
         assert least <= host["weights_bytes"] / parameters <= most
         assert host["weights_bytes"] == sum(kind["bytes"] for kind in host["weights"])
@@ -62,8 +63,11 @@ def test_other_architectures_are_refused_by_name(shared_data, name):
 
 
 @pytest.mark.parametrize("name", STORED_IN_FP8)
-def test_quantised_checkpoints_are_refused_from_their_config(shared_data, name):
-    assert "fp8" in problems_by_code(plan(shared_data / "configs" / name))["weights"]["message"]
+def test_fp8_checkpoints_are_sized_from_their_config(shared_data, name):
+    folder = shared_data / "configs" / name
+    report, unquantised = plan(folder), plan(folder, *UNQUANTISED)
+    assert set(problems_by_code(report)) <= {"memory"}
+    assert 0.5 < report["host"]["weights_bytes"] / unquantised["host"]["weights_bytes"] < 0.55
 
 
 def test_a_config_alone_gives_the_plan_of_the_whole_checkpoint(tiny_llama, tmp_path):

@@ -57,20 +57,22 @@ class Int8Products(TorchFunctionMode):
 
 
 @torch.no_grad()
-def transformers_logits(folder, tokens, arithmetic="float32"):
+def transformers_logits(folder, tokens, arithmetic="float32", adjust=None):
     dtype = torch.bfloat16 if arithmetic == "bfloat16" else torch.float32
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, experts_implementation="eager")
+    if adjust:
+        adjust(model)
     with Int8Products(model) if arithmetic == "int8" else nullcontext():
         return model(torch.tensor([tokens[:-1]])).logits[0].float()
 
 
-def faults(found, folder, arithmetic):
+def faults(found, folder, arithmetic, adjust=None):
     """The stretches of a trace that are further from transformers in float32 than `arithmetic` excuses.
 
     Float32 must be within 1e-3 everywhere. Otherwise the limit is 1.5 times transformers' own error in that
-    arithmetic, as medians, because one flipped expert moves a position by any amount.
+    arithmetic, as medians, because one flipped expert moves a position by any amount. `adjust` may change the model.
     """
-    logits = transformers_logits(folder, found.tokens)
+    logits = transformers_logits(folder, found.tokens, adjust=adjust)
     assert logits.std() >= 2, "flat logits would hide errors"
 
     def errors(logprobs):
@@ -80,7 +82,7 @@ def faults(found, folder, arithmetic):
     if arithmetic == "float32":
         judged = {name: (ours[rows].max(), 1e-3) for name, rows in {**STRETCHES, "anywhere": slice(None)}.items()}
     else:
-        theirs = errors(transformers_logits(folder, found.tokens, arithmetic).log_softmax(-1))
+        theirs = errors(transformers_logits(folder, found.tokens, arithmetic, adjust).log_softmax(-1))
         judged = {name: (ours[rows].median(), 1.5 * theirs[rows].median()) for name, rows in STRETCHES.items()}
     print({name: f"{error:.2g} of {limit:.2g}" for name, (error, limit) in judged.items()})
     return [name for name, (error, limit) in judged.items() if not error <= limit]

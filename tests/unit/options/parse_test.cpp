@@ -108,7 +108,7 @@ TEST(Flags, MistakesAreNamed) {
            {"--disable-radix-cache=false", "takes no value"},
            {"--disable-radix-cache false", "'false' belongs to no flag"},
            {"--device cuda", "--device cpu"},
-           {"--quantization awq", "use --quantization w8a8_int8"},
+           {"--quantization gptq", "use --quantization w8a8_int8"},
            {"--json-model-override-args [1]", "must be a JSON object"},
            {"--preferred-sampling-params {", "--preferred-sampling-params is not valid JSON"}}) {
     EXPECT_THAT(refusal(flags), HasSubstr(words)) << flags;
