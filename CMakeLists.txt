@@ -48,7 +48,7 @@ target_compile_definitions(minke_base PRIVATE MINKE_VERSION="${PROJECT_VERSION}"
 
 add_executable(minke src/cli/main.cpp)
 target_link_libraries(minke PRIVATE minke_cli)
-install(TARGETS minke)
+include(cmake/install.cmake)
 
 if(MINKE_DEVELOP)
   enable_testing()

@@ -32,6 +32,7 @@ minke_unit_test(engine minke_engine minke_models minke_backends_cpu)
 minke_unit_test(api minke_api)
 minke_unit_test(bench minke_bench minke_models)
 target_compile_definitions(bench_test PRIVATE MINKE_TIMING_MODELS="${PROJECT_SOURCE_DIR}/benchmarks/models")
+minke_unit_test(doctor minke_doctor)
 
 # Each file in tests/probes is a program through which an end-to-end test reaches one room directly.
 file(GLOB probes CONFIGURE_DEPENDS probes/*.cpp)

@@ -98,6 +98,8 @@ int run_workloads(const bench::Setup& setup, std::span<const bench::Workload> wo
 
 }  // namespace
 
+std::span<const CommandFlag> bench_flags() { return kBenchFlags; }
+
 int run_bench(std::span<const std::string> arguments) {
   const CommandFlags flags("bench", kBenchFlags, arguments, CommandFlags::Others::PassToServe);
   if (flags.wants_help()) {

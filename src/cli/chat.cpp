@@ -153,6 +153,8 @@ int converse(Conversation& conversation, const api::RemoteServer& server) {
 
 }  // namespace
 
+std::span<const CommandFlag> chat_flags() { return kChatFlags; }
+
 int run_chat(std::span<const std::string> arguments) {
   const CommandFlags flags("chat", kChatFlags, arguments, CommandFlags::Others::Refuse);
   if (flags.wants_help()) {

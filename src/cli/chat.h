@@ -3,7 +3,11 @@
 #include <span>
 #include <string>
 
+#include "cli/command_flags.h"
+
 namespace minke {
+
+std::span<const CommandFlag> chat_flags();
 
 // `minke chat`, given the arguments after the command's name. Returns the exit status; bad flags are an InputError.
 int run_chat(std::span<const std::string> arguments);

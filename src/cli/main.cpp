@@ -9,7 +9,9 @@
 #include "base/version.h"
 #include "cli/bench.h"
 #include "cli/chat.h"
+#include "cli/completion.h"
 #include "cli/console.h"
+#include "cli/doctor.h"
 #include "cli/plan.h"
 #include "cli/serve.h"
 #include "options/help.h"
@@ -24,19 +26,45 @@ struct Command {
   std::string_view summary;
   int (*run)(Arguments);
   std::string_view usage;  // only for a command that takes the flag table, whose help is made here
+  std::span<const CommandFlag> (*own_flags)() = nullptr;
 };
+
+std::span<const CommandFlag> plan_flags() {
+  static constexpr auto kFlags =
+      std::to_array<CommandFlag>({{"--json", CommandFlag::Takes::Nothing}, {"--host-facts"}});
+  return kFlags;
+}
+
+int run_completion(Arguments arguments);
 
 constexpr std::array kCommands{
     Command{"serve", "Serve a model over HTTP", run_serve, "minke serve --model MODEL [FLAGS]"},
     Command{"plan", "Show what serve would do with the same flags, and every problem it would meet", run_plan,
-            "minke plan --model MODEL [FLAGS] [--json] [--host-facts FILE]"},
-    Command{"chat", "Talk to a model in the terminal", run_chat},
-    Command{"bench", "Time a model beside this machine's limits, or any OpenAI-compatible server", run_bench},
+            "minke plan --model MODEL [FLAGS] [--json] [--host-facts FILE]", plan_flags},
+    Command{"chat", "Talk to a model in the terminal", run_chat, "", chat_flags},
+    Command{"bench", "Time a model beside this machine's limits, or any OpenAI-compatible server", run_bench, "",
+            bench_flags},
+    Command{"doctor", "Check this host, or find the first real failure in a log", run_doctor, "", doctor_flags},
+    Command{"completion", "Print the completion script for bash, zsh or fish", run_completion},
 };
+
+int run_completion(Arguments arguments) {
+  if (std::ranges::contains(arguments, "--help") || std::ranges::contains(arguments, "-h")) {
+    fmt::print("usage: minke completion bash|zsh|fish\n");
+    return kExitFine;
+  }
+  std::vector<CompletedCommand> commands;
+  for (const auto& [name, summary, run, usage, own_flags] : kCommands) {
+    commands.push_back(
+        {name, summary, own_flags != nullptr ? own_flags() : std::span<const CommandFlag>(), !usage.empty()});
+  }
+  fmt::print("{}", completion_script(arguments.size() == 1 ? arguments[0] : "", commands));
+  return kExitFine;
+}
 
 void print_overview(std::FILE* stream) {
   fmt::print(stream, "usage: minke COMMAND [FLAGS]\n\n");
-  for (const Command& command : kCommands) fmt::print(stream, "  {:<7}{}\n", command.name, command.summary);
+  for (const Command& command : kCommands) fmt::print(stream, "  {:<12}{}\n", command.name, command.summary);
   fmt::print(stream, "\nminke COMMAND --help lists a command's flags, and minke --version prints the version.\n");
 }
 

@@ -6,6 +6,7 @@
 
 #include <curl/curl.h>
 
+#include "base/certificates.h"
 #include "http/sse.h"
 
 namespace minke::http {
@@ -85,6 +86,9 @@ Response fetch(const Fetch& request) {
   Transfer transfer{.request = request, .curl = curl.get()};
   curl_easy_setopt(curl.get(), CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl.get(), CURLOPT_PROTOCOLS_STR, "http,https");
+  if (const std::string bundle = certificate_bundle(); !bundle.empty()) {
+    curl_easy_setopt(curl.get(), CURLOPT_CAINFO, bundle.c_str());
+  }
   curl_easy_setopt(curl.get(), CURLOPT_NOPROXY, hosts_without_proxy().c_str());
   curl_easy_setopt(curl.get(), CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl_easy_setopt(curl.get(), CURLOPT_HTTPHEADER, headers.get());

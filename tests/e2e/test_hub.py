@@ -3,14 +3,12 @@
 import fcntl
 import json
 import shutil
-import ssl
-import subprocess
 import time
 from urllib.parse import urlsplit
 
 import huggingface_hub
 import pytest
-from support.hub import COMMIT, MockHub, blob_hash, isolated_environment
+from support.hub import COMMIT, MockHub, blob_hash, isolated_environment, private_authority
 from support.server import READY, Server, plan, refusal
 
 MODEL = MockHub.model
@@ -224,14 +222,7 @@ def test_a_proxy_is_used_and_its_password_is_not_shown(hub, env, tiny_llama):
 
 
 def test_a_private_authority_is_trusted_only_when_named(env, tiny_llama, tmp_path):
-    certificate, key = tmp_path / "hub.pem", tmp_path / "hub.key"
-    if not (openssl := shutil.which("openssl")):
-        pytest.skip("needs the openssl program")
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hub"
-    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
-    subprocess.run([openssl, *request.split(), *options], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    certificate, tls = private_authority(tmp_path)
     with MockHub(tiny_llama, tls) as hub:
         env |= {"HF_ENDPOINT": hub.url}
         assert "certificate" in refusal(MODEL, env=env)

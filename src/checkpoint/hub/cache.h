@@ -20,6 +20,8 @@ class Cache {
  public:
   Cache(const std::filesystem::path& root, const std::string& id);
 
+  const std::filesystem::path& folder() const { return folder_; }
+
   // Empty if the cache does not know.
   std::string commit_of(const std::string& revision) const;
   void remember_commit(const std::string& revision, const std::string& commit) const;

@@ -5,6 +5,7 @@
 #include <initializer_list>
 
 #include "base/bytes.h"
+#include "base/certificates.h"
 #include "base/error.h"
 #include "base/split.h"
 
@@ -37,7 +38,7 @@ Settings read_settings(const std::string& download_dir) {
                     .offline = is_on(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})),
                     .token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}),
                     .token_file = expand_home(variable({"HF_TOKEN_PATH"}, home + "/token")),
-                    .ca_bundle = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"})};
+                    .ca_bundle = certificate_bundle()};
 
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
   if (settings.endpoint.starts_with("http://")) {

@@ -3,11 +3,16 @@
 import hashlib
 import json
 import os
+import shutil
 import socket
+import ssl
+import subprocess
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
+
+import pytest
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 
@@ -36,6 +41,19 @@ def isolated_environment(hub, home):
     ours = [name for name in os.environ if name.startswith(("HF_", "HUGGING")) or name.lower().endswith("_proxy")]
     ours += ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "XDG_CACHE_HOME", "TRANSFORMERS_OFFLINE"]
     return dict.fromkeys(ours) | {"HF_ENDPOINT": hub.url, "HF_HOME": home}
+
+
+def private_authority(folder):
+    """A certificate for loopback that signs itself, and a server's context that presents it."""
+    certificate, key = folder / "hub.pem", folder / "hub.key"
+    if not (openssl := shutil.which("openssl")):
+        pytest.skip("needs the openssl program")
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hub"
+    options = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost", "-out", certificate, "-keyout", key]
+    subprocess.run([openssl, *request.split(), *options], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    return certificate, tls
 
 
 class Handler(BaseHTTPRequestHandler):

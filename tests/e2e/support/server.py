@@ -45,8 +45,8 @@ def refusal(model, *flags, **options):
 class Server:
     """`minke serve` as a context manager. With wait=False it is entered once it listens, which is before it loads."""
 
-    def __init__(self, model, *flags, env=None, wait=True, status=0):
-        self._command = [MINKE, "serve", "--model", str(model), "--port", "0", *map(str, flags)]
+    def __init__(self, model, *flags, env=None, wait=True, status=0, program=(MINKE,)):
+        self._command = [*program, "serve", "--model", str(model), "--port", "0", *map(str, flags)]
         self._env = environment(env)
         self._wait = wait
         self._status = status

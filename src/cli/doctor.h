@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "cli/command_flags.h"
+
+namespace minke {
+
+std::span<const CommandFlag> doctor_flags();
+
+// `minke doctor`, given the arguments after the command's name. Returns the exit status; bad flags are an InputError.
+int run_doctor(std::span<const std::string> arguments);
+
+}  // namespace minke
