@@ -181,8 +181,9 @@ std::vector<std::string> ModelFolder::find_modelslim_files() {
 }
 
 bool ModelFolder::weights_are_remote() const {
-  if (!repository_) return false;
-  return !std::ranges::all_of(weight_names(), [&](const std::string& name) { return has(name); });
+  if (!repository_ || has_weights_) return false;
+  has_weights_ = std::ranges::all_of(weight_names(), [&](const std::string& name) { return has(name); });
+  return !has_weights_;
 }
 
 uint64_t ModelFolder::check_weight_download() {

@@ -80,6 +80,7 @@ class ModelFolder {
   std::filesystem::path path_;
   std::unique_ptr<hub::Repository> repository_;  // null for a folder of the user's
   std::vector<hub::RemoteFile> remote_weights_;
+  mutable bool has_weights_ = false;           // remembered, because a large index is slow to read
   std::vector<std::string> modelslim_shards_;  // on the hub, where an index need not name them
   std::vector<std::string> gguf_names_;
   std::shared_ptr<const gguf::Checkpoint> gguf_;

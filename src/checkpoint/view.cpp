@@ -15,16 +15,10 @@ class View final : public TensorFiles {
     tensors_.reserve(tensors.size());
     readers_.reserve(tensors.size());
     by_name_.reserve(tensors.size());
-    for (ViewedTensor& tensor : tensors) {
-      if (tensor.listed) add(tensor);
-    }
-    listed_ = tensors_.size();
-    for (ViewedTensor& tensor : tensors) {
-      if (!tensor.listed) add(tensor);
-    }
+    for (ViewedTensor& tensor : tensors) add(tensor);
   }
 
-  std::span<const TensorInfo> tensors() const override { return std::span(tensors_).first(listed_); }
+  std::span<const TensorInfo> tensors() const override { return tensors_; }
 
   const TensorInfo* find(std::string_view name) const override {
     const auto found = by_name_.find(name);
@@ -56,7 +50,6 @@ class View final : public TensorFiles {
   std::vector<TensorInfo> tensors_;
   std::vector<std::pair<ViewedTensor::ByteReader, ViewedTensor::CodeReader>> readers_;
   std::unordered_map<std::string_view, const TensorInfo*> by_name_;
-  size_t listed_ = 0;
 };
 
 }  // namespace

@@ -16,7 +16,6 @@ struct ViewedTensor {
   TensorInfo info;
   ByteReader read;
   CodeReader read_codes;  // instead, if it is Coded
-  bool listed = true;     // if not, only find() knows of it
 };
 
 // A tensor of other files, as it is.

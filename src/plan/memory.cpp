@@ -20,8 +20,9 @@ constexpr uint64_t kDefaultPoolBytes = 2 * kGiB;
 // Measured: tests/e2e/test_memory.py holds the plan to the real peak.
 constexpr uint64_t kProcessBaseBytes = 11 * kMiB;
 constexpr uint64_t kBytesPerThread = 64 * kKiB;
-constexpr uint64_t kBytesPerTensor = 400;  // its name and shape, in the program and in the checkpoint's headers
-constexpr uint64_t kBytesPerPage = 128;    // the engine's tables and prefix cache
+constexpr uint64_t kBytesPerTensor = 400;        // its name and shape, in the program and in the checkpoint's headers
+constexpr uint64_t kBytesPerCodedTensor = 1300;  // with its scales' headers, and its reader
+constexpr uint64_t kBytesPerPage = 128;          // the engine's tables and prefix cache
 
 constexpr uint64_t kBodyBytesPerToken = 8;
 
@@ -34,9 +35,12 @@ RequestBounds least_request_bounds(const StepLimits& limits) {
 }
 
 uint64_t estimate_process_bytes(const Program& program, int threads) {
-  uint64_t tensors = 0;
-  for (const Weight& weight : program.weights) tensors += weight.matrices.size() * weight.matrices.front().size();
-  return kProcessBaseBytes + threads * kBytesPerThread + tensors * kBytesPerTensor;
+  uint64_t bytes = kProcessBaseBytes + threads * kBytesPerThread;
+  for (const Weight& weight : program.weights) {
+    const uint64_t each = weight.format.layout == Layout::Coded ? kBytesPerCodedTensor : kBytesPerTensor;
+    bytes += weight.matrices.size() * weight.matrices.front().size() * each;
+  }
+  return bytes;
 }
 
 std::vector<WeightBytes> weights_by_kind(const Program& program, const Footprint& footprint) {

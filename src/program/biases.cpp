@@ -1,18 +1,13 @@
 #include "program/biases.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 namespace minke {
 namespace {
 
 class BiasFinder {
  public:
-  BiasFinder(std::vector<Weight>& weights, const TensorFiles& files) : weights_(weights) {
-    for (const TensorInfo& tensor : files.tensors()) {
-      if (tensor.name.ends_with(".bias")) listed_.insert(tensor.name);
-    }
-  }
+  BiasFinder(std::vector<Weight>& weights, const TensorFiles& files) : weights_(weights), files_(files) {}
 
   void operator()(op::Linear& op) { attach(op.weight, op.bias); }
 
@@ -33,7 +28,6 @@ class BiasFinder {
   }
 
  private:
-  // Projections that run as one share a bias, so one of them having it is enough.
   void attach(WeightId id, std::optional<WeightId>& bias) {
     if (bias) return;
     std::vector<WeightPart> parts = weights_[id].matrices.front();
@@ -41,13 +35,13 @@ class BiasFinder {
       part.tensor.replace(part.tensor.rfind('.'), std::string::npos, ".bias");
       part.shape.resize(1);
     }
-    if (std::ranges::none_of(parts, [&](const WeightPart& part) { return listed_.contains(part.tensor); })) return;
+    if (std::ranges::none_of(parts, [&](const WeightPart& part) { return files_.find(part.tensor); })) return;
     bias = static_cast<WeightId>(weights_.size());
     weights_.push_back({.kind = WeightKind::Bias, .rows = weights_[id].rows, .columns = 1, .matrices = {parts}});
   }
 
   std::vector<Weight>& weights_;
-  std::unordered_set<std::string_view> listed_;
+  const TensorFiles& files_;
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace minke {
 
-// Gives norms, projections and dense MLPs the biases that the files list for them. Smoothing outliers before
+// Gives norms, projections and dense MLPs the biases that the files hold for them. Smoothing outliers before
 // quantising adds such biases to any architecture, and config.json does not tell of them.
 void attach_biases(Program& program, const TensorFiles& files);
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 from support import ktransformers, quantised
 from support.checkpoints import COMMON, make_checkpoint
+from support.gguf_files import Conversion, Type
 from support.hub import MockHub, isolated_environment
 from support.parity import faults, trace
 from support.quantised import Export, copy_with, edit_json, read_tensors
@@ -32,6 +33,7 @@ WIDE = {"hidden_size": 3712, "moe_intermediate_size": 256, "num_experts": 3, "nu
 SOURCES = {
     "odd": ("deepseek_v3", {}),
     "even": ("deepseek_v3", EVEN),
+    "even-float32": ("deepseek_v3", EVEN | {"dtype": "float32"}),
     "another": ("deepseek_v3", EVEN | {"seed": 1}),
     "qwen2": ("qwen2", {"dtype": "float16"}),
     "wide": ("qwen3_moe", WIDE | {"mlp_only_layers": []}),
@@ -111,6 +113,12 @@ def test_float32_gives_the_numbers_of_the_dequantised_weights(export, name):
 @pytest.mark.parametrize("name", FORMATS)
 def test_default_flags_match_the_dequantised_weights(export, name):
     assert faults_of(export(name), FORMATS[name][2]) == []
+
+
+def test_fp8_can_be_requantised_as_it_loads(export):
+    flags = ["--quantization", "w8a8_int8"]
+    assert "fp8" not in {kind["layout"] for kind in plan(export("fp8-block").folder, *flags)["host"]["weights"]}
+    assert faults_of(export("fp8-block"), "int8", *flags) == []
 
 
 def test_the_reference_backend_adds_the_same_biases(export):
@@ -240,11 +248,18 @@ def test_the_files_win_over_kt_method(export, source):
     assert "--kt-method" in notes(source("even"), "--kt-method", "AMXINT4")
 
 
-def test_experts_may_come_from_a_whole_checkpoint(export, source):
-    int4 = export("compressed-int4")
-    flags = ["--kt-weight-path", int4.folder, "--kt-method", "RAWINT4"]
-    assert notes(source("even"), *flags) == ""
-    assert few_logprobs(source("even"), *flags) != few_logprobs(source("even"))
+@pytest.mark.parametrize("method", ["RAWINT4", "LLAMAFILE"])
+def test_experts_may_come_from_a_whole_checkpoint(export, source, tmp_path, method):
+    if method == "RAWINT4":
+        path, dequantised = export("compressed-int4").folder, export("compressed-int4").dequantised
+    else:
+        conversion = Conversion(source("even-float32"), tmp_path / "weights", [Type.Q4_0])
+        path, dequantised = conversion.write(tmp_path / "model.gguf"), conversion.folder
+    experts = {name: tensor for name, tensor in read_tensors(dequantised).items() if ".experts." in name}
+    mixed = copy_with(source("even"), tmp_path / "mixed", read_tensors(source("even")) | experts)
+    arguments = [source("even"), "--kt-weight-path", path, "--kt-method", method, "--dtype", "float32"]
+    assert notes(*arguments) == ""
+    assert few_logprobs(*arguments) == pytest.approx(few_logprobs(mixed, "--dtype", "float32"), abs=1e-3)
 
 
 def packed_for_amd(part, bits):

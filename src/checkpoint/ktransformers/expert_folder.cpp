@@ -12,6 +12,7 @@
 #include "checkpoint/model_folder.h"
 #include "checkpoint/quantised/scheme.h"
 #include "checkpoint/safetensors.h"
+#include "checkpoint/view.h"
 
 namespace minke {
 namespace {
@@ -74,37 +75,6 @@ struct Rows {
   }
 };
 
-class WithExperts final : public TensorFiles {
- public:
-  WithExperts(std::shared_ptr<const TensorFiles> model, std::shared_ptr<const TensorFiles> experts)
-      : model_(std::move(model)), experts_(std::move(experts)) {
-    for (const TensorFiles* files : {model_.get(), experts_.get()}) {
-      std::ranges::copy_if(files->tensors(), std::back_inserter(tensors_),
-                           [&](const TensorInfo& tensor) { return &owner(tensor.name) == files; });
-    }
-  }
-
-  std::span<const TensorInfo> tensors() const override { return tensors_; }
-  const TensorInfo* find(std::string_view name) const override { return owner(name).find(name); }
-
-  void read(const TensorInfo& tensor, uint64_t offset, std::span<std::byte> out) const override {
-    owner(tensor.name).read(*find(tensor.name), offset, out);
-  }
-
-  void read_codes(const TensorInfo& tensor, int first_row, int rows, CodedRows& out) const override {
-    owner(tensor.name).read_codes(*find(tensor.name), first_row, rows, out);
-  }
-
- private:
-  const TensorFiles& owner(std::string_view name) const {
-    return is_routed_expert(name) && experts_->find(name) != nullptr ? *experts_ : *model_;
-  }
-
-  std::shared_ptr<const TensorFiles> model_;
-  std::shared_ptr<const TensorFiles> experts_;
-  std::vector<TensorInfo> tensors_;
-};
-
 // Converters may leave out the MTP layer.
 bool is_of_mtp_layer(std::string_view expert, const TensorFiles& model) {
   return model.find(fmt::format("{}.eh_proj.weight", expert.substr(0, expert.find(".mlp.")))) != nullptr;
@@ -142,7 +112,15 @@ ExpertFolder::ExpertFolder(std::string path) : path_(std::move(path)) {
 
 std::unique_ptr<TensorFiles> ExpertFolder::replace_experts_of(std::shared_ptr<const TensorFiles> model) const {
   check_against(*model);
-  return std::make_unique<WithExperts>(std::move(model), files_);
+  std::vector<ViewedTensor> tensors;
+  for (const TensorInfo& tensor : model->tensors()) {
+    const bool replaced = is_routed_expert(tensor.name) && files_->find(tensor.name) != nullptr;
+    if (!replaced) tensors.push_back(passed_on(*model, tensor));
+  }
+  for (const TensorInfo& tensor : files_->tensors()) {
+    if (is_routed_expert(tensor.name)) tensors.push_back(passed_on(*files_, tensor));
+  }
+  return make_view(std::move(tensors), {std::move(model), files_});
 }
 
 void ExpertFolder::check_against(const TensorFiles& model) const {

@@ -49,9 +49,11 @@ class AwqFormat {
 // msModelSlim's static W8A8 may store a row's scale only as its product with the input's. Null for other formats.
 ScaleReader modelslim_static_scales(const Module& module);
 
-// The bias of an msModelSlim projection that stores none as a tensor: what static W8A8 folded into quant_bias, or else
-// zeros. It is listed only if it is not zero.
-std::optional<ViewedTensor> modelslim_bias(const Module& module, const Scheme& scheme);
+// The bias that its static W8A8 folded into quant_bias, unless that is zero or is also stored by itself.
+std::optional<ViewedTensor> folded_bias(const Module& module);
+
+// Projections that run as one need a bias each or none, so this adds zeros for those that lack one.
+void complete_fused_biases(std::vector<ViewedTensor>& tensors);
 
 // Older msModelSlim exports store each norm that has a bias twice.
 bool is_norm_copy(std::string_view name, const TensorFiles& files);

@@ -9,14 +9,17 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <unordered_set>
 
 #include "base/error.h"
+#include "base/split.h"
 #include "checkpoint/quantised/formats.h"
 
 namespace minke::quantised {
 namespace {
 
-constexpr int kSampledRows = 4;
+constexpr int kSampledRows = 8;
+constexpr std::string_view kFusedProjections = "q_proj k_proj v_proj q_a_proj kv_a_proj_with_mqa";
 
 // Float16 models keep the float32's bits in the low half of an I64.
 void read_deq_scales(Stored tensor, int first_row, std::span<float> out) {
@@ -52,6 +55,15 @@ struct FoldedBias {
   }
 };
 
+ViewedTensor bias_of(std::string_view module, int64_t rows, ViewedTensor::ByteReader read) {
+  return {.info = {.name = fmt::format("{}.bias", module),
+                   .dtype = DType::F32,
+                   .dtype_name = "F32",
+                   .shape = {rows},
+                   .bytes = rows * sizeof(float)},
+          .read = std::move(read)};
+}
+
 }  // namespace
 
 ScaleReader modelslim_static_scales(const Module& module) {
@@ -68,31 +80,40 @@ ScaleReader modelslim_static_scales(const Module& module) {
       };
 }
 
-std::optional<ViewedTensor> modelslim_bias(const Module& module, const Scheme& scheme) {
-  const Stored quant_bias = module.weight()->dtype_name == "I8" ? module.take("quant_bias", "I32") : Stored();
-  const bool may_lack_one = quant_bias || (scheme.adds_biases() && !is_routed_expert(module.path()));
-  if (!may_lack_one || module.find("bias")) return std::nullopt;
-
+std::optional<ViewedTensor> folded_bias(const Module& module) {
+  const Stored quant_bias = module.take("quant_bias", "I32");
+  if (!quant_bias || module.find("bias")) return std::nullopt;
   const int rows = module.extent(0);
-  ViewedTensor bias{.info = {.name = fmt::format("{}.bias", module.path()),
-                             .dtype = DType::F32,
-                             .dtype_name = "F32",
-                             .shape = {rows},
-                             .bytes = rows * sizeof(float)},
-                    .read = [](uint64_t, std::span<std::byte> out) { std::ranges::fill(out, std::byte{}); },
-                    .listed = false};
-  if (!quant_bias) return bias;
-
   quant_bias.expect_size(rows);
   const FoldedBias folded{module.weight(), quant_bias, require_deq_scales(module),
                           require_input_constant(module, "input_offset")};
-  for (int sample = 0; sample < kSampledRows; ++sample) bias.listed |= folded.of_row(sample * rows / kSampledRows) != 0;
-  bias.read = [folded](uint64_t offset, std::span<std::byte> out) {
+  bool any = false;
+  for (int sample = 0; sample < kSampledRows && !any; ++sample) any = folded.of_row(sample * rows / kSampledRows) != 0;
+  if (!any) return std::nullopt;
+
+  return bias_of(module.path(), rows, [folded](uint64_t offset, std::span<std::byte> out) {
     std::vector<float> numbers(out.size() / sizeof(float));
     for (int row = static_cast<int>(offset / sizeof(float)); float& number : numbers) number = folded.of_row(row++);
     std::ranges::copy(std::as_bytes(std::span(numbers)), out.begin());
-  };
-  return bias;
+  });
+}
+
+void complete_fused_biases(std::vector<ViewedTensor>& tensors) {
+  std::unordered_set<std::string> biased;
+  std::vector<std::pair<std::string, int64_t>> fused;
+  for (const ViewedTensor& tensor : tensors) {
+    const std::string& name = tensor.info.name;
+    const std::string module = name.substr(0, name.rfind('.'));
+    if (name.ends_with(".bias")) biased.insert(module);
+    const bool matrix = name.ends_with(".weight") && tensor.info.shape.size() == 2;
+    if (matrix && list_contains(kFusedProjections, module.substr(module.rfind('.') + 1))) {
+      fused.emplace_back(module, tensor.info.shape[0]);
+    }
+  }
+  const auto zeros = [](uint64_t, std::span<std::byte> out) { std::ranges::fill(out, std::byte{}); };
+  for (const auto& [module, rows] : fused) {
+    if (!biased.contains(module)) tensors.push_back(bias_of(module, rows, zeros));
+  }
 }
 
 bool is_norm_copy(std::string_view name, const TensorFiles& files) {

@@ -32,7 +32,7 @@ void refuse_other_formats(const TensorInfo& tensor) {
 
 }  // namespace
 
-std::unique_ptr<TensorFiles> open_quantised(std::shared_ptr<const TensorFiles> stored, const Scheme& scheme) {
+std::unique_ptr<TensorFiles> open_quantised(std::unique_ptr<TensorFiles> stored, const Scheme& scheme) {
   using namespace quantised;
   std::ranges::for_each(stored->tensors(), refuse_other_formats);
 
@@ -46,21 +46,21 @@ std::unique_ptr<TensorFiles> open_quantised(std::shared_ptr<const TensorFiles> s
     if (bytes && tensor.name.ends_with(".weight")) {
       Module module(claims, tensor);
       tensors.push_back(byte_formats.matrix(module));
-      if (auto bias = modelslim_bias(module, scheme)) tensors.push_back(std::move(*bias));
+      if (auto bias = folded_bias(module)) tensors.push_back(std::move(*bias));
     } else if (tensor.name.ends_with(".weight_packed")) {
       tensors.push_back(packed_format.matrix(Module(claims, tensor)));
     } else if (tensor.name.ends_with(".qweight")) {
       tensors.push_back(awq_format.matrix(Module(claims, tensor)));
-    } else if (tensor.name.ends_with(".weight") && tensor.shape.size() == 2) {
-      if (auto bias = modelslim_bias(Module(claims, tensor), scheme)) tensors.push_back(std::move(*bias));
-      tensors.push_back(passed_on(*stored, tensor));
     }
   }
+  if (tensors.empty() && scheme.method.empty()) return stored;
+
   for (const TensorInfo& tensor : stored->tensors()) {
     if (claims.has(tensor) || is_activation_scale(tensor.name) || is_norm_copy(tensor.name, *stored)) continue;
     tensors.push_back(passed_on(*stored, tensor));
   }
-  return make_view(std::move(tensors), {std::move(stored)});
+  if (scheme.adds_biases()) complete_fused_biases(tensors);
+  return make_view(std::move(tensors), {std::shared_ptr(std::move(stored))});
 }
 
 }  // namespace minke

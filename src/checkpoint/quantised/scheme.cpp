@@ -105,7 +105,9 @@ Scheme read_compressed_tensors(const Config& config, Coding::Scales scales) {
     scheme.flag_values += encoding.fp8 ? " fp8 w8a8_fp8" : " moe_wna16";
   }
   scheme.encoding_of = [rules, ignored = ModuleNames(config.texts("ignore"))](std::string_view module) {
-    if (ignored.contains(module)) return std::optional<Encoding>();
+    // Kimi-K2.5 lists lm_head without the prefix that its tensors have.
+    if (ignored.contains(module) || (module.ends_with(".lm_head") && ignored.contains("lm_head")))
+      return std::optional<Encoding>();
     // A group that names the module comes before one that names its class.
     for (const std::string_view name : {module, std::string_view("Linear")}) {
       for (const auto& [targets, encoding] : rules) {
