@@ -32,7 +32,8 @@ void pack_plane(std::byte* plane, int lane, std::span<const uint8_t> codes, int 
   constexpr uint32_t kMask = ((1U << Bits) - 1) * 0x01010101U;
   for (int line = 0, lines = static_cast<int>(codes.size()) / 4 / kShared; line < lines; ++line) {
     uint32_t word = 0;
-    for (int i = 0; i < kShared; ++i) word |= (get<uint32_t>(codes.data(), line * kShared + i) >> shift & kMask) << i * Bits;
+    for (int i = 0; i < kShared; ++i)
+      word |= (get<uint32_t>(codes.data(), line * kShared + i) >> shift & kMask) << i * Bits;
     put(plane, line * kPanelRows + lane, word);
   }
 }
@@ -59,7 +60,8 @@ bool holds_fp8_nan(std::span<const uint8_t> codes) {
 
 std::optional<Coding> packed_form(Coding stored, int columns) {
   stored.group = stored.group >= columns ? kBlockInputs : std::gcd(stored.group, kBlockInputs);
-  if (stored.group < 16 || (stored.levels == Coding::Levels::E4m3 && (stored.offsets || stored.has_blocks()))) return {};
+  if (stored.group < 16 || (stored.levels == Coding::Levels::E4m3 && (stored.offsets || stored.has_blocks())))
+    return {};
   return stored;
 }
 
@@ -109,7 +111,8 @@ void Panels::pack_scales(std::byte* block, int lane, const CodedRows& rows, int 
 void Panels::pack_codes(std::byte* planes, int lane, std::span<const uint8_t> codes) const {
   const int inputs = static_cast<int>(codes.size());
   if (coding_.levels == Coding::Levels::E4m3) {
-    for (int input = 0; input < inputs; ++input) put(planes, input * kPanelRows + lane, codes[input]);
+    for (int pair = 0; pair < inputs / 2; ++pair)
+      put(planes, pair * kPanelRows + lane, get<uint16_t>(codes.data(), pair));
     return;
   }
   const int low = low_bits(coding_.bits);
@@ -131,7 +134,8 @@ void Panels::unpack(const std::byte* panel, int lane, std::span<float> out) cons
 }
 
 uint8_t Panels::code_at(const std::byte* planes, int inputs, int lane, int input) const {
-  if (coding_.levels == Coding::Levels::E4m3) return get<uint8_t>(planes, input * kPanelRows + lane);
+  if (coding_.levels == Coding::Levels::E4m3)
+    return get<uint8_t>(planes, (input / 2 * kPanelRows + lane) * 2 + input % 2);
   const int low = low_bits(coding_.bits);
   const int high = coding_.bits - low;
   const int code = bits_in_plane(planes, low, lane, input);
@@ -144,7 +148,8 @@ float Panels::scale_at(const std::byte* block, int lane, int group, bool offset)
   if (coding_.scales == F32) return get<float>(list, index);
   if (coding_.scales == F16) return from_f16(get<uint16_t>(list, index));
   if (coding_.scales == BF16) return from_bf16(get<uint16_t>(list, index));
-  const int whole = coding_.scales == Bytes ? get<int8_t>(list, index) : get<uint8_t>(list, index) >> (offset ? 4 : 0) & 15;
+  const int whole =
+      coding_.scales == Bytes ? get<int8_t>(list, index) : get<uint8_t>(list, index) >> (offset ? 4 : 0) & 15;
   return from_f16(get<uint16_t>(block + (offset ? Block::kFactorBytes : 0), lane)) * static_cast<float>(whole);
 }
 

@@ -40,7 +40,7 @@ constexpr int low_bits(int bits) { return bits == 8 ? 8 : bits >= 4 ? 4 : 2; }
 //   codes     the plane of their low bits, then that of their high bits
 //
 // A plane of 8 bits is [input / 4][16][4]. In one of fewer bits, consecutive lines of that form share one line, the
-// first in the lowest bits of each byte. FP8 codes are [input][16].
+// first in the lowest bits of each byte. FP8 codes are [input / 2][16][2].
 struct Block {
   static constexpr int kFactorBytes = 2 * kPanelRows;
 
@@ -52,7 +52,9 @@ struct Block {
 
   explicit Block(const Coding& coding)
       : bits(coding.bits),
-        group_bytes(kPanelRows * (coding.scales == Coding::Scales::F32 ? 4 : coding.has_blocks() ? 1 : 2)),
+        group_bytes(kPanelRows * (coding.scales == Coding::Scales::F32 ? 4
+                                  : coding.has_blocks()                ? 1
+                                                                       : 2)),
         scales(!coding.has_blocks() ? 0 : (coding.offsets ? 2 : 1) * kFactorBytes) {
     const int list_bytes = kBlockInputs / coding.group * group_bytes;
     offsets = scales + (coding.offsets && coding.scales != Coding::Scales::Nibbles ? list_bytes : 0);

@@ -47,8 +47,7 @@ class GatedOperands {
 
 // Consecutive rows that go through the same matrix of a weight.
 struct RowBlock {
-  // Enough rows that fetching weights costs little, and few enough that their operands stay in the cache.
-  static constexpr int kMostRows = 128;
+  static constexpr int kMostRows = Product::kMostRows;
 
   int matrix = 0;
   int first = 0;

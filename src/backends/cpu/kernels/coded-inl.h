@@ -14,11 +14,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace minke::cpu::HWY_NAMESPACE {
 
-// Reads a block's codes as whole bytes. They come in spans of four steps, each of four inputs.
+// A span is four steps, each of four inputs.
+inline constexpr int kSpanInputs = 16;
+inline constexpr int kBlockSpans = coded::kBlockInputs / kSpanInputs;
+
+// Reads a block's codes as whole bytes.
 template <int Bits, bool Table = false>
 class CodeReader {
  public:
-  static constexpr int kSpanInputs = 16;
   static constexpr bool kSmall = Bits < 8 && !Table;
 
   explicit CodeReader(const BlockRow& codes) : codes_(codes), high_(coded::Block::plane_bytes(kLow, codes.inputs)) {}
@@ -67,7 +70,7 @@ struct CodedTile {
   size_t operand_offset;
   float* sums;
   size_t sums_stride;
-  // In each run, the tile prefetches the next `ahead_step` bytes of each of these panels.
+  // In each span, the tile prefetches the next `ahead_step` bytes of each of these panels.
   BlockRow ahead;
   ptrdiff_t ahead_step;
 };
@@ -85,15 +88,16 @@ HWY_NOINLINE HWY_FLATTEN void coded_tile(const CodedTile& given) {
   ptrdiff_t span = 0;
   ptrdiff_t place = 0;
   const auto add_span = [&](bool first) HWY_ATTR {
+    prefetch<Vectors>([&](int p) { return ahead + p * tile.ahead.panel_stride; }, tile.ahead_step);
+    ahead += tile.ahead_step;
     unrolled<4>([&](int step) HWY_ATTR {
       block.add([&](int r) { return rows[r] + place + 4 * step; },
                 [&](int v) HWY_ATTR { return reader(span, step, v); }, first && step == 0);
     });
     span = opaque(span + 1);
-    place = opaque(place + Reader::kSpanInputs);
+    place = opaque(place + kSpanInputs);
   };
-  for (; span * Reader::kSpanInputs < tile.codes.inputs; ++scales, place += sizeof(RunEnd), ahead += tile.ahead_step) {
-    prefetch<Vectors>([&](int p) { return ahead + p * tile.ahead.panel_stride; }, tile.ahead_step);
+  for (; span * kSpanInputs < tile.codes.inputs; ++scales, place += sizeof(RunEnd)) {
     const ptrdiff_t end = place + tile.run;
     add_span(true);
 #pragma GCC unroll 1
@@ -121,7 +125,7 @@ inline constexpr int kWidenedBytes = coded::Block::plane_bytes(8, coded::kBlockI
 template <class Reader>
 HWY_NOINLINE HWY_FLATTEN BlockRow widen_codes(const BlockRow codes, std::byte* to) {
   const Reader reader(codes);
-  for (ptrdiff_t span = 0; span * Reader::kSpanInputs < codes.inputs; ++span) {
+  for (ptrdiff_t span = 0; span * kSpanInputs < codes.inputs; ++span) {
     unrolled<kBlockTileVectors>([&](int v) HWY_ATTR {
       auto* first = reinterpret_cast<int32_t*>(to + v / kPanelVectors * kWidenedBytes + span * 4 * coded::kLineBytes);
       Ints steps[4];
@@ -134,13 +138,12 @@ HWY_NOINLINE HWY_FLATTEN BlockRow widen_codes(const BlockRow codes, std::byte* t
   return {to, kWidenedBytes, codes.inputs};
 }
 
-template <Dot D>
+template <class Reader, Dot D, int MostRows>
 HWY_NOINLINE void run_coded_tiles(CodedTile tile, int rows) {
-  constexpr int kMostRows = kBlockTileVectors > kTileVectors ? 2 : kTileRows<Layout::Int8>;
-  tile.ahead_step = divide_up<ptrdiff_t>(tile.ahead_step, divide_up(rows, kMostRows));
-  const ptrdiff_t share = tile.ahead_step * (coded::kBlockInputs / tile.run);
-  for_row_tiles<kMostRows>(rows, [&]<int Rows>(int) HWY_ATTR {
-    coded_tile<CodeReader<8>, D, Rows, kBlockTileVectors>(tile);
+  tile.ahead_step = divide_up<ptrdiff_t>(tile.ahead_step, divide_up(rows, MostRows));
+  const ptrdiff_t share = tile.ahead_step * kBlockSpans;
+  for_row_tiles<MostRows>(rows, [&]<int Rows>(int) HWY_ATTR {
+    coded_tile<Reader, D, Rows, kBlockTileVectors>(tile);
     tile.operands += Rows;
     tile.sums += Rows * tile.sums_stride;
     tile.ahead.first += share;
@@ -151,16 +154,19 @@ template <bool Vnni, int Bits, bool Table = false>
 void multiply_codes(const Product& product) {
   using Reader = CodeReader<Bits, Table>;
   constexpr Dot kDot = kDotFor<Vnni, Reader::kSmall>;
-  // One row unpacks codes as it goes, and has registers to read from more panels at once.
-  constexpr int kOneRowVectors = 4;
+  // One row has registers to read from more panels at once.
+  constexpr int kSoloVectors = 4;
+  // A few rows unpack codes as they go, which takes registers. More share a copy.
+  constexpr int kMostRows = kDot == Dot::Portable ? 1 : kTileRows<Layout::Int8>;
+  constexpr int kMostUnpackingRows = std::min(4, kMostRows);
 
   const Coding& coding = product.weights.shape.format.coding;
   const coded::Block shape(coding);
   const int run = coded::run_inputs(coding);
   const int runs = coded::kBlockInputs / run;
   const int rows = static_cast<int>(product.operands.size());
-  const int vectors = rows == 1 ? kOneRowVectors : kBlockTileVectors;
-  const ptrdiff_t run_bytes = divide_up(shape.bytes(), runs);
+  const int vectors = rows == 1 ? kSoloVectors : kBlockTileVectors;
+  const ptrdiff_t span_bytes = divide_up(shape.bytes(), kBlockSpans);
   BlockScales scales;
   alignas(64) std::byte widened[kBlockTileVectors / kPanelVectors * kWidenedBytes];
 
@@ -174,10 +180,13 @@ void multiply_codes(const Product& product) {
                    .sums = product.sums + column,
                    .sums_stride = static_cast<size_t>(product.columns),
                    .ahead = {block.first + ahead, block.panel_stride},
-                   .ahead_step = run_bytes};
-    if (rows == 1) return coded_tile<Reader, kDot, 1, kOneRowVectors>(tile);
-    if constexpr (Bits < 8) tile.codes = widen_codes<Reader>(tile.codes, widened);
-    run_coded_tiles<kDot>(tile, rows);
+                   .ahead_step = span_bytes};
+    if (rows == 1) return coded_tile<Reader, kDot, 1, kSoloVectors>(tile);
+    if constexpr (Bits < 8) {
+      if (rows <= 2 * kMostUnpackingRows) return run_coded_tiles<Reader, kDot, kMostUnpackingRows>(tile, rows);
+      tile.codes = widen_codes<Reader>(tile.codes, widened);
+    }
+    run_coded_tiles<CodeReader<8>, kDot, kMostRows>(tile, rows);
   });
 }
 

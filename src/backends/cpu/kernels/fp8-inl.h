@@ -6,109 +6,76 @@
 #define MINKE_FP8_TOGGLE
 #endif
 
+#include <algorithm>
+
 #include "backends/cpu/kernels/blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace minke::cpu::HWY_NAMESPACE {
 
-// Calls body(i, v, weights) for the `v`th vector of one panel's weights at each of two inputs.
-HWY_INLINE void for_fp8_pair(const std::byte* codes, const float* scales, auto body) {
-  const hn::Repartition<int16_t, FloatTag> words;
-  const hn::Repartition<hwy::float16_t, FloatTag> halves;
-  unrolled<kPanelVectors>([&](int part) HWY_ATTR {
-    // Moved into place, a code is a float16 with the wrong exponent bias. No subnormal float32 arises to stall the CPU.
-    const auto bytes = hn::LoadU(hn::Rebind<int8_t, decltype(words)>(), reinterpret_cast<const int8_t*>(codes) + 2 * part * kLanes);
-    const auto moved = hn::BitCast(halves, hn::And(hn::ShiftLeft<7>(hn::PromoteTo(words, bytes)), hn::Set(words, ~0x4000)));
-    unrolled<2>([&](int half) HWY_ATTR {
-      const int index = 2 * part + half;
-      const Floats levels = half == 0 ? hn::PromoteLowerTo(kFloats, moved) : hn::PromoteUpperTo(kFloats, moved);
-      const int v = index % kPanelVectors;
-      body(index / kPanelVectors, v, hn::Mul(levels, hn::Load(kFloats, scales + v * kLanes)));
+// Moved into place, FP8 codes are float16 numbers of 1/256 their value. That makes an F16 panel, which the float tiles
+// multiply, and no subnormal float32 arises to stall the CPU.
+HWY_INLINE void widen_fp8(const std::byte* codes, int inputs, ptrdiff_t ahead, std::byte* panel) {
+  const hn::CappedTag<int16_t, kPanelRows> words;
+  const auto* from = reinterpret_cast<const int16_t*>(codes);
+  auto* to = reinterpret_cast<int16_t*>(panel);
+  for (int input = 0; input < inputs; input += 4, from += 2 * kPanelRows, to += 4 * kPanelRows) {
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(from) + ahead);
+    unrolled<2 * kPanelRows / hn::MaxLanes(words)>([&](int v) HWY_ATTR {
+      const int index = v * static_cast<int>(hn::Lanes(words));
+      const auto pairs = hn::LoadU(words, from + index);
+      const auto store = [&](auto upper_bytes, int row) HWY_ATTR {
+        const auto halves = hn::And(hn::ShiftRight<1>(upper_bytes), hn::Set(words, ~0x407f));
+        hn::Store(halves, words, to + (index / kPanelRows * 2 + row) * kPanelRows + index % kPanelRows);
+      };
+      store(hn::ShiftLeft<8>(pairs), 0);
+      store(pairs, 1);
     });
-  });
-}
-
-// A block of FP8 weights, a few panels wide.
-struct Fp8Block {
-  BlockRow codes;
-  const BlockScales* scales;
-  int group;
-  ptrdiff_t ahead;
-
-  // Calls body(input, v, weights) for each vector of weights, in the order of the inputs.
-  template <int Vectors>
-  HWY_INLINE void each(auto body) const {
-    const BlockScales::Run* run = scales->runs;
-    for (ptrdiff_t first = 0; first < codes.inputs; first += group, ++run) {
-      const ptrdiff_t end = std::min<ptrdiff_t>(first + group, codes.inputs);
-#pragma GCC unroll 1
-      for (ptrdiff_t input = first; input < end; input += 4) {
-        unrolled<Vectors / kPanelVectors>([&](int p) HWY_ATTR {
-          const std::byte* line = codes.first + p * codes.panel_stride + input * kPanelRows;
-          __builtin_prefetch(line + ahead);
-          unrolled<2>([&](int pair) HWY_ATTR {
-            for_fp8_pair(line + 2 * pair * kPanelRows, run->scales + p * kPanelRows, [&](int i, int v, Floats weights) HWY_ATTR {
-              body(input + 2 * pair + i, p * kPanelVectors + v, weights);
-            });
-          });
-        });
-      }
-    }
   }
-};
-
-// A few rows decode the weights as they go.
-template <int Rows, int Vectors>
-HWY_NOINLINE HWY_FLATTEN void fp8_tile(const Fp8Block block, const Tile& tile) {
-  const float* rows[Rows];
-  unrolled<Rows>([&](int r) { rows[r] = reinterpret_cast<const float*>(tile.operands[r] + tile.operand_offset); });
-  FloatSums<Rows, Vectors> sums;
-  sums.each([&](Floats& sum, int r, int c) HWY_ATTR { sum = hn::LoadU(kFloats, tile.sums + r * tile.sums_stride + c); });
-  block.each<Vectors>([&](ptrdiff_t input, int v, Floats weights) HWY_ATTR {
-    unrolled<Rows>([&](int r) HWY_ATTR {
-      sums.sums[r][v] = hn::MulAdd(hn::Set(kFloats, rows[r][input]), weights, sums.sums[r][v]);
-    });
-  });
-  sums.each([&](Floats& sum, int r, int c) HWY_ATTR { hn::StoreU(sum, kFloats, tile.sums + r * tile.sums_stride + c); });
 }
 
-inline constexpr int kFp8PanelFloats = coded::kBlockInputs * kPanelRows;
-
-// Many share a float32 copy, which gives the same bits.
-HWY_NOINLINE HWY_FLATTEN inline void widen_fp8(const Fp8Block block, float* to) {
-  block.each<kBlockTileVectors>([&](ptrdiff_t input, int v, Floats weights) HWY_ATTR {
-    hn::Store(weights, kFloats, to + v / kPanelVectors * kFp8PanelFloats + input * kPanelRows + v % kPanelVectors * kLanes);
-  });
-}
-
+// Sums each group apart, and then scales it.
 inline void multiply_fp8(const Product& product) {
-  constexpr int kFewRowVectors = 4;
+  constexpr int kMostDepth = 128;
   const Coding& coding = product.weights.shape.format.coding;
   const coded::Block shape(coding);
   const int rows = static_cast<int>(product.operands.size());
-  const int vectors = rows <= 2 ? kFewRowVectors : kBlockTileVectors;
+  const int width = std::max(kPanelRows, tile_width(rows));
+  // With few rows, fetching and multiplying must take turns often to overlap.
+  const int most_depth = rows <= 2 ? 32 : kMostDepth;
   BlockScales scales;
-  alignas(64) float widened[kBlockTileVectors / kPanelVectors * kFp8PanelFloats];
+  alignas(64) std::byte widened[kStripRows / kPanelRows][kMostDepth * kPanelRows * sizeof(uint16_t) + 64];
+  alignas(64) float group_sums[Product::kMostRows * std::max(kPanelRows, kTileColumns)];
 
-  for_blocks(product, vectors * kLanes, [&](const BlockRow& block, int input, int column, ptrdiff_t ahead) HWY_ATTR {
-    for (int p = 0; p < vectors / kPanelVectors; ++p) {
-      prefetch<1>([&](int) { return block.first + p * block.panel_stride + ahead; }, shape.codes);
-    }
-    scales.read(coding, block, vectors, coding.group);
-    const Fp8Block weights{{block.first + shape.codes, block.panel_stride, block.inputs}, &scales, coding.group, ahead};
-    Tile tile{.operands = product.operands.data(),
-              .operand_offset = input * sizeof(float),
-              .depth = block.inputs,
-              .sums = product.sums + column,
-              .sums_stride = static_cast<size_t>(product.columns)};
-    if (rows == 1) return fp8_tile<1, kFewRowVectors>(weights, tile);
-    if (rows == 2) return fp8_tile<2, kFewRowVectors>(weights, tile);
-    widen_fp8(weights, widened);
-    for (int first = 0; first < vectors * kLanes; first += kTileColumns, tile.sums += kTileColumns) {
-      for (int p = 0; p * kPanelRows < kTileColumns; ++p) {
-        tile.panels[p] = reinterpret_cast<const std::byte*>(widened + p * kFp8PanelFloats + first);
+  for_blocks(product, width, [&](const BlockRow& block, int block_input, int column, ptrdiff_t ahead) HWY_ATTR {
+    scales.read(coding, block, width / kLanes, coding.group);
+    for (int first = 0, group = 0; first < block.inputs; first += coding.group, ++group) {
+      std::fill_n(group_sums, rows * width, 0.0F);
+      for (int input = first, end = std::min(block.inputs, first + coding.group); input < end; input += most_depth) {
+        Tile tile{.operands = product.operands.data(),
+                  .operand_offset = (block_input + input) * sizeof(float),
+                  .depth = std::min(most_depth, end - input),
+                  .sums = group_sums,
+                  .sums_stride = static_cast<size_t>(width)};
+        for (int p = 0; p * kPanelRows < width; ++p) {
+          const std::byte* panel = block.first + p * block.panel_stride;
+          if (input == 0) prefetch<1>([&](int) { return panel + ahead; }, shape.codes);
+          widen_fp8(panel + shape.codes + input * kPanelRows, tile.depth, ahead, widened[p]);
+          tile.panels[p] = widened[p];
+        }
+        for (int done = 0; done < width; done += tile_width(rows), tile.sums += tile_width(rows)) {
+          run_any_tiles<Layout::F16>(tile, rows);
+          tile.panels[0] += tile_width(rows) * sizeof(uint16_t);
+        }
       }
-      run_tiles<Layout::F32>(tile, rows);
+      for (int row = 0; row < rows; ++row) {
+        float* totals = product.sums + row * product.columns + column;
+        for (int i = 0; i < width; i += kLanes) {
+          const Floats sum = hn::Load(kFloats, group_sums + row * width + i);
+          const Floats scale = hn::Load(kFloats, scales.runs[group].scales + i);
+          hn::StoreU(hn::MulAdd(sum, scale, hn::LoadU(kFloats, totals + i)), kFloats, totals + i);
+        }
+      }
     }
   });
 }

@@ -15,17 +15,17 @@ namespace minke::cpu::HWY_NAMESPACE {
 
 // How the product of four unsigned weight bytes with four activation codes joins a lane's sum.
 enum class Dot {
-  Vnni,      // one instruction
-  Words,     // two, if the lane's two halves can hold their sums in 16 bits
-  Pairs,     // three; paired codes (weights/int8.h) keep the first from saturating
+  Vnni,   // one instruction
+  Words,  // two, if the lane's two halves can hold their sums in 16 bits
+  Pairs,  // three; paired codes (weights/int8.h) keep the first from saturating
   Portable,
 };
 
 template <bool Vnni, bool FitsWords>
-inline constexpr Dot kDotFor = Vnni                                             ? Dot::Vnni
+inline constexpr Dot kDotFor = Vnni                                               ? Dot::Vnni
                                : HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_AVX3 ? Dot::Portable
-                               : FitsWords                                      ? Dot::Words
-                                                                                : Dot::Pairs;
+                               : FitsWords                                        ? Dot::Words
+                                                                                  : Dot::Pairs;
 
 HWY_INLINE Ints broadcast(const void* four_bytes) {
   int32_t word = 0;
@@ -60,7 +60,10 @@ struct IntegerSums {
   // Takes four more inputs: row_codes(r) points to a row's, and column_weights(v) is a vector of each column's.
   HWY_INLINE void add(auto row_codes, auto column_weights, bool first = false) {
     Ints weights[Vectors];
-    unrolled<Vectors>([&](int v) HWY_ATTR { weights[v] = column_weights(v); });
+    unrolled<Vectors>([&](int v) HWY_ATTR {
+      weights[v] = column_weights(v);
+      hold_in_register(weights[v]);
+    });
     unrolled<Rows>([&](int r) HWY_ATTR {
       const Ints codes = broadcast(row_codes(r));
       unrolled<Vectors>([&](int v) HWY_ATTR {

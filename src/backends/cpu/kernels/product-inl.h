@@ -21,9 +21,6 @@ void multiply_as(const Product& product) {
   constexpr ptrdiff_t kLineBytes = kInputBytes * lane_inputs(L);
   // Over all of a tile's panels, this keeps about as many lines in flight as a core can track.
   constexpr ptrdiff_t kStreamAhead = 2048;
-  // One or two rows leave registers for a wider tile, which reads from more places at once.
-  constexpr int kOneRowVectors = std::min(8, kStripRows / kLanes);
-  constexpr int kTwoRowVectors = std::min(4, kStripRows / kLanes);
   // Weights that many rows will use are taken in blocks that stay in the first-level cache.
   constexpr int kBlockDepth = std::max(int8::kActivationGroup, 16384 / (kTileColumns * element_bytes(L)));
   static_assert(kBlockDepth % int8::kActivationGroup == 0);
@@ -39,7 +36,7 @@ void multiply_as(const Product& product) {
 
   const bool streamed = rows <= kTileRows<L>;
   const int depth = streamed ? inputs : kBlockDepth;
-  const int width = (rows == 1 ? kOneRowVectors : rows == 2 ? kTwoRowVectors : kTileVectors) * kLanes;
+  const int width = tile_width(rows);
   std::fill_n(product.sums, rows * product.columns, 0.0F);
   for (int input = 0; input < inputs; input += depth) {
     for (int column = 0; column < product.columns; column += width) {
@@ -56,9 +53,7 @@ void multiply_as(const Product& product) {
         const bool last_column = column + width == product.columns;
         tile.ahead = (last_column ? weights_at(0, input + tile.depth) : weights_at(column + width, input)) - here;
       }
-      if (rows == 1) run_tile<L, Vnni, 1, kOneRowVectors>(tile);
-      if (rows == 2) run_tile<L, Vnni, 2, kTwoRowVectors>(tile);
-      if (rows > 2) run_tiles<L, Vnni>(tile, rows);
+      run_any_tiles<L, Vnni>(tile, rows);
     }
   }
   if constexpr (L == Layout::Int8) apply_weight_scales(product);

@@ -11,6 +11,9 @@ namespace minke::cpu {
 
 // sums[row][column] = operands[row] . weights[first_column + column]
 struct Product {
+  // Enough rows that fetching weights costs little, and few enough that their operands stay in the cache.
+  static constexpr int kMostRows = 128;
+
   PackedMatrix weights;
   int first_column = 0;  // this and `columns` are multiples of kStripRows
   int columns = 0;
