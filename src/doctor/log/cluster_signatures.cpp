@@ -63,7 +63,7 @@ std::vector<Signature> cluster_signatures() {
             "doctor the other side's log too."},
     {.id = "mooncake-tcp", .lines = "tcp_transport.cpp & bad address",
      .title = "Mooncake could not send the KV cache over TCP",
-     .cause = "It found no RDMA device, and its TCP transport was built without access to GPU memory.",
+     .cause = "It is not using RDMA, and probably this build of its TCP transport cannot read GPU memory.",
      .fix = "give it an RDMA device with --disaggregation-ib-device, or use a build of Mooncake with CUDA support."},
     {.id = "router-timeout", .lines = "timeout  & waiting for workers | timeout waiting for & healthy",
      .title = "The router gave up waiting for its workers",

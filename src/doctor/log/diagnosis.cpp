@@ -43,7 +43,7 @@ struct Track {
 };
 
 // Each signature has three patterns, and after them all come kLastTraceback and the stages'.
-enum Part { kLines, kAfter, kBefore, kParts };
+enum Part { Lines, After, Before, PartCount };
 
 std::vector<std::string_view> all_patterns() {
   std::vector<std::string_view> patterns;
@@ -70,16 +70,16 @@ class Examiner {
     if (harmless_ && line.continued) return;
     harmless_ = false;
     bool claimed = false;
-    const size_t traceback = tracks_.size() * kParts;
+    const size_t traceback = tracks_.size() * PartCount;
     for (const auto [pattern, offset] : patterns_.match(line.text)) {
       if (pattern > traceback) return enter(stages()[pattern - traceback - 1], line, offset);
       if (pattern == traceback) {
         traceback_ = {.until = position_ + 3 * kNearby, .rank = rank_before(line.text, offset), .open = true};
         continue;
       }
-      Track& track = tracks_[pattern / kParts];
-      if (pattern % kParts != kLines) {
-        see_context(track, pattern % kParts == kBefore, line, offset);
+      Track& track = tracks_[pattern / PartCount];
+      if (pattern % PartCount != Lines) {
+        see_context(track, pattern % PartCount == Before, line, offset);
       } else if (track.role() == Role::Harmless) {
         harmless_ = true;
         return;

@@ -36,7 +36,7 @@ std::vector<Signature> signal_signatures() {
   constexpr std::string_view kCpuExperts = "tp load from loader | kt_kernel | kt_ep_wrapper | cpuinfer[ | amx_moe_tp";
   return {
     {.id = "triton-segfault", .role = Signal, .lines = kSegfault, .after = "code_generator", .before = "code_generator",
-     .title = "Segmentation fault (signal 11) in the Triton compiler",
+     .within = 4 * kNearby, .title = "Segmentation fault (signal 11) in the Triton compiler",
      .cause = "Triton crashed while compiling a kernel, as it does when the versions of Triton, FlashInfer and SGLang "
               "disagree or its cache is stale.",
      .fix = "delete ~/.triton/cache, and install SGLang in a fresh environment so that it brings the versions that it "
