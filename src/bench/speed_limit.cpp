@@ -1,6 +1,7 @@
 #include "bench/speed_limit.h"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 
 namespace minke::bench {
@@ -9,14 +10,17 @@ namespace {
 // The positions that `count` tokens attend to in all, when `before` others precede them.
 double attended(double before, double count) { return count * (before + (count + 1) / 2); }
 
+double numbers_in(const Cache& cache) {
+  return cache.heads * (cache.key_width + (cache.latent ? 0 : cache.value_width));
+}
+
 }  // namespace
 
 double expected_experts(int experts, int chosen, double rows) {
   return experts * (1 - std::pow(1 - static_cast<double>(chosen) / experts, rows));
 }
 
-ModelCost::ModelCost(const Program& program, const Footprint& footprint)
-    : position_bytes_(static_cast<double>(footprint.page) / kPageTokens) {
+ModelCost::ModelCost(const Program& program, const Footprint& footprint) {
   const auto rows_of = [&](const Value& value) { return program.buffers[value.buffer].rows; };
   const auto multiply = [&](const Value& in, std::initializer_list<WeightId> weights, std::optional<int> chosen = {}) {
     for (const WeightId id : weights) {
@@ -30,13 +34,20 @@ ModelCost::ModelCost(const Program& program, const Footprint& footprint)
       int8_ |= weight.format.is_integer();
     }
   };
-  const auto attend = [&](const Value& query, const Value& out) {
-    (rows_of(out) == Rows::Tokens ? token_key_operations_ : output_key_operations_) += 2.0 * (query.width + out.width);
+  double page_numbers = 0;
+  for (const Cache& cache : program.caches) page_numbers += kPageTokens * numbers_in(cache);
+  const auto scan = [&](const Value& query, int out_width, CacheId cache, double most_keys = INT_MAX) {
+    scans_.push_back(
+        {.rows = rows_of(query),
+         .most_keys = most_keys,
+         .key_bytes = static_cast<double>(footprint.page) * numbers_in(program.caches[cache]) / page_numbers,
+         .key_operations = 2.0 * (query.width + out_width)});
   };
   for (const Op& any : program.ops_of(Pass::Main)) {
     if (const auto* op = std::get_if<op::Linear>(&any)) multiply(op->in, {op->weight});
     if (const auto* op = std::get_if<op::Sample>(&any)) multiply(op->in, {op->head});
-    if (const auto* op = std::get_if<op::Attention>(&any)) attend(op->query, op->out);
+    if (const auto* op = std::get_if<op::Attention>(&any)) scan(op->query, op->out.width, op->cache);
+    if (const auto* op = std::get_if<op::ChooseKeys>(&any)) scan(op->query, 0, op->cache);
     if (const auto* op = std::get_if<op::Mlp>(&any)) {
       multiply(op->in, {op->weights.gate, op->weights.up, op->weights.down});
     }
@@ -45,13 +56,14 @@ ModelCost::ModelCost(const Program& program, const Footprint& footprint)
     }
     if (const auto* op = std::get_if<op::LatentAttention>(&any)) {
       multiply(op->query, {op->key_up, op->value_up});
-      attend(op->query, op->out);
+      scan(op->query, op->out.width, op->cache, op->chosen ? op->chosen->width : INT_MAX);
     }
   }
 }
 
 double ModelCost::bytes(const StepSize& step) const {
-  double total = step.cached * position_bytes_;
+  double total = 0;
+  for (const Scan& scan : scans_) total += std::min(step.cached, step.tokens * scan.most_keys) * scan.key_bytes;
   for (const Product& product : products_) {
     const double rows = product.rows == Rows::Tokens ? step.tokens : step.outputs;
     total += product.matrix_bytes * expected_experts(product.matrices, product.chosen, rows);
@@ -60,7 +72,12 @@ double ModelCost::bytes(const StepSize& step) const {
 }
 
 double ModelCost::operations(const StepSize& step) const {
-  double total = step.token_keys * token_key_operations_ + step.output_keys * output_key_operations_;
+  double total = 0;
+  for (const Scan& scan : scans_) {
+    const double keys = scan.rows == Rows::Tokens ? std::min(step.token_keys, step.tokens * scan.most_keys)
+                                                  : std::min(step.output_keys, step.outputs * scan.most_keys);
+    total += keys * scan.key_operations;
+  }
   for (const Product& product : products_) {
     total += product.matrix_operations * product.chosen * (product.rows == Rows::Tokens ? step.tokens : step.outputs);
   }

@@ -40,10 +40,16 @@ class ModelCost {
     double matrix_operations;
   };
 
+  // One op's reading of one cache.
+  struct Scan {
+    Rows rows;
+    double most_keys;  // for a row
+    double key_bytes;
+    double key_operations;
+  };
+
   std::vector<Product> products_;
-  double token_key_operations_ = 0;
-  double output_key_operations_ = 0;
-  double position_bytes_;
+  std::vector<Scan> scans_;
   bool int8_ = false;
 };
 

@@ -5,9 +5,27 @@
 #include "checkpoint/quantised/modelslim_files.h"
 
 namespace minke {
+namespace {
+
+// A model that also takes images nests the settings of its language model.
+void lift_text_config(Json& config, bool wins) {
+  const auto found = config.find("text_config");
+  if (found == config.end() || !found->is_object()) return;
+  const Json nested = std::move(*found);
+  config.erase(found);
+  for (const auto& [key, value] : nested.items()) {
+    if (wins || config[key].is_null()) config[key] = value;
+  }
+}
+
+}  // namespace
 
 Config overridden_config(Json config, std::string name, std::string_view overrides) {
-  if (config.is_object()) config.update(parse_json(overrides, "--json-model-override-args"));
+  if (config.is_object()) {
+    lift_text_config(config, /*wins=*/false);
+    config.update(parse_json(overrides, "--json-model-override-args"));
+    lift_text_config(config, /*wins=*/true);
+  }
   return {std::move(config), std::move(name)};
 }
 

@@ -7,7 +7,7 @@
 
 namespace minke {
 
-// With its keys replaced by those of `overrides`, the text of a JSON object.
+// With its keys replaced by those of `overrides`, the text of a JSON object. Those of a `text_config` move to the top.
 Config overridden_config(Json config, std::string name, std::string_view overrides);
 
 // The folder's config.json, likewise. An msModelSlim description becomes its quantization_config.

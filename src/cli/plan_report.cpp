@@ -69,7 +69,7 @@ void print_deployment(const Deployment& deployment, const HostFacts& host) {
     print_bytes(fmt::format("  {}", kind_name(kind)), bytes, format);
   }
   print_bytes("KV pool", memory.kv_pool,
-              fmt::format("{}, {} tokens", layout_name(model.program.cache_layout), limits.pages * kPageTokens));
+              fmt::format("{}, {} tokens", cache_type_name(model.program.cache_type), limits.pages * kPageTokens));
   print_bytes("Scratch", memory.scratch);
   print_bytes("Tokenizer", memory.tokenizer);
   print_bytes("Process", memory.process);

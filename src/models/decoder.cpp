@@ -46,7 +46,7 @@ Block grouped_attention(const Config& config, const GroupedAttention& options) {
   };
 }
 
-Block latent_attention(const Config& config) {
+Block latent_attention(const Config& config, std::optional<Indexer> indexer) {
   // The two inner norms ignore rms_norm_eps, as they do in DeepSeek's code and in transformers.
   constexpr float kEpsilon = 1e-6F;
   if (config.flag("attention_bias", false)) {
@@ -64,7 +64,7 @@ Block latent_attention(const Config& config) {
   spec.scale = static_cast<float>(yarn_softmax_factor(config) / std::sqrt(spec.plain_width + rotated));
   const int64_t query_width = int64_t{spec.heads} * (spec.plain_width + rotated);
 
-  return [=](Builder& b, Value in, const Module& m, int) mutable {
+  return [=](Builder& b, Value in, const Module& m, int layer) mutable {
     spec.up = m / "kv_b_proj";
     spec.rotation = rotation(b);
     const Projection first =
@@ -73,7 +73,11 @@ Block latent_attention(const Config& config) {
     const Value key = both.columns(first.width, key_width);
     const CacheId cache = b.store_latent(key, {m / "kv_a_layernorm", kEpsilon}, spec.rotation);
     Value query = both.columns(0, first.width);
-    if (query_rank) query = b.linear(b.norm(query, {m / "q_a_layernorm", kEpsilon}), {{m / "q_b_proj", query_width}});
+    if (query_rank) {
+      query = b.norm(query, {m / "q_a_layernorm", kEpsilon});
+      if (indexer) spec.chosen = indexer->choose(b, in, query, spec.rotation.angles, m / "indexer", layer);
+      query = b.linear(query, {{m / "q_b_proj", query_width}});
+    }
     return b.linear(b.latent_attention(query, cache, spec), {{m / "o_proj", in.width}});
   };
 }
@@ -90,9 +94,11 @@ Block deepseek_mixture(const Config& config, op::Routing routing, bool choice_bi
   const int64_t shared_width = int64_t{width} * config.count("n_shared_experts", 0);
   const int first = config.count("first_k_dense_replace");
   const int period = config.size("moe_layer_freq", 1);
+  const std::vector<std::string> types = config.texts("mlp_layer_types");
 
   return [=, dense = dense_mlp(config)](Builder& b, Value in, const Module& m, int layer) {
-    if (layer < first || layer % period != 0) return dense(b, in, m, layer);
+    const bool listed = layer < std::ssize(types);
+    if (listed ? types[layer] != "sparse" : layer < first || layer % period != 0) return dense(b, in, m, layer);
     return b.mixture(in, {m, experts, width, shared_width, choice_bias, routing});
   };
 }

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "checkpoint/config.h"
+#include "models/indexer.h"
 #include "program/builder.h"
 
 // The parts that architectures share.
@@ -16,6 +17,9 @@ using Block = std::function<Value(Builder&, Value in, const Module& module, int 
 struct Decoder {
   Block attention;
   Block feed_forward;
+  // For a decoder that is one part of a larger model: how its tensors' names start, and those of the other parts.
+  std::string prefix;
+  std::vector<std::string> spare_tensors;
 };
 
 float norm_epsilon(const Config& config);
@@ -28,7 +32,7 @@ struct GroupedAttention {
 };
 
 Block grouped_attention(const Config& config, const GroupedAttention& options);
-Block latent_attention(const Config& config);
+Block latent_attention(const Config& config, std::optional<Indexer> indexer = {});
 
 Block dense_mlp(const Config& config);
 

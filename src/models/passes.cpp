@@ -13,7 +13,7 @@ void refuse_unknown_features(const Config& config) {
     if (config.flag(key, false)) throw InputError("{} sets {}, which minke does not implement.", config.name(), key);
   }
   for (const std::string& type : config.texts("layer_types")) {
-    if (type == "full_attention") continue;
+    if (type == "full_attention" || (type == "deepseek_sparse_attention" && config.has("index_topk"))) continue;
     throw InputError("{} has a layer of type {:.40}, and minke computes only full_attention.", config.name(), type);
   }
 }
@@ -36,7 +36,8 @@ std::optional<Module> head(const Config& config, std::string_view prefix) {
 
 Program decoder_pass(Builder b, const Config& config, const Decoder& decoder, std::string_view prefix, bool feeds_mtp) {
   refuse_unknown_features(config);
-  const Module model{std::string(prefix) + "model"};
+  const std::string start = std::string(prefix) + decoder.prefix;
+  const Module model{start + "model"};
   const float epsilon = norm_epsilon(config);
   const int layers = config.size("num_hidden_layers");
 
@@ -47,8 +48,9 @@ Program decoder_pass(Builder b, const Config& config, const Decoder& decoder, st
 
   b.allow_spare_tensors("rotary_emb.inv_freq");
   b.allow_spare_tensors("lm_head.weight");
-  if (const auto layer = mtp_layer(config)) b.allow_spare_tensors(std::string(prefix) + (*layer / "").path);
-  return std::move(b).sample(hidden, head(config, prefix));
+  if (const auto layer = mtp_layer(config)) b.allow_spare_tensors(start + (*layer / "").path);
+  for (const std::string& spare : decoder.spare_tensors) b.allow_spare_tensors(spare);
+  return std::move(b).sample(hidden, head(config, start));
 }
 
 // The layer's own copies of the embedding and the head are left in the files.

@@ -26,6 +26,11 @@ constexpr std::array kArchitectures{
     Architecture{"Qwen3MoeForCausalLM", "qwen3_moe", models::qwen3_moe},
     Architecture{"DeepseekV2ForCausalLM", "deepseek_v2", models::deepseek_v2},
     Architecture{"DeepseekV3ForCausalLM", "deepseek_v3", models::deepseek_v3},
+    Architecture{"DeepseekV3ForCausalLM", "kimi_k2", models::deepseek_v3},
+    Architecture{"DeepseekV32ForCausalLM", "deepseek_v32", models::deepseek_v32},
+    Architecture{"GlmMoeDsaForCausalLM", "glm_moe_dsa", models::glm_moe_dsa},
+    Architecture{"KimiK25ForConditionalGeneration", "kimi_k25", models::kimi_k25},
+    Architecture{"Kimi_K25ForConditionalGeneration", "kimi_k25", models::kimi_k25},  // as transformers saves it
 };
 
 const Architecture& architecture_of(const Config& config) {
@@ -35,7 +40,7 @@ const Architecture& architecture_of(const Config& config) {
   std::vector<std::string_view> known;
   for (const Architecture& architecture : kArchitectures) {
     if (wanted == architecture.name || wanted == architecture.model_type) return architecture;
-    known.push_back(architecture.name);
+    if (!std::ranges::contains(known, architecture.name)) known.push_back(architecture.name);
   }
   throw InputError("The architecture {:.80} is not one that minke runs.", wanted)
       .with_fix("use one of {}.", fmt::join(known, ", "));

@@ -29,7 +29,7 @@ std::vector<Flag> model_flags() {
      "Take the routed experts from here: those that KTransformers converted, or another checkpoint's"},
     {"--kt-method --kt-amx-method", &Settings::kt_method, "METHOD",
      "The format of those experts, such as AMXINT8; the files decide"},
-    {"--kv-cache-dtype", &Settings::kv_cache_dtype, "TYPE", "The precision of the KV cache", "auto bf16 bfloat16"},
+    {"--kv-cache-dtype", &Settings::kv_cache_dtype, "TYPE", "The precision of the KV cache. Both FP8 names give int8", "auto bf16 bfloat16 int16 int8 fp8_e4m3 fp8_e5m2"},
   };
 }
 

@@ -34,6 +34,13 @@ Quantization quantization_named(std::string_view name) {
   return Quantization::AsStored;
 }
 
+std::optional<CacheType> cache_type_named(std::string_view name) {
+  if (name == "bf16" || name == "bfloat16") return CacheType::BF16;
+  if (name == "int16") return CacheType::Int16;
+  if (name == "int8" || name.starts_with("fp8")) return CacheType::Int8;
+  return std::nullopt;
+}
+
 std::string describe_available(const HostFacts& host) {
   const std::string budget = format_bytes(memory_budget(host));
   if (!host.cgroup_binds_memory()) return fmt::format("this host has {} available", budget);
@@ -131,7 +138,11 @@ class Planner {
     precision_ = {.assumed = dtype_named(config.text("dtype", config.text("torch_dtype", ""))).value_or(DType::BF16),
                   .dtype = dtype_named(settings_.dtype),
                   .quantization = quantization_named(settings_.quantization),
-                  .bf16_cache = settings_.kv_cache_dtype != "auto"};
+                  .cache = cache_type_named(settings_.kv_cache_dtype)};
+    if (settings_.kv_cache_dtype.starts_with("fp8")) {
+      note("--kv-cache-dtype {} gives an int8 cache, which is as small and, on a CPU, faster and more accurate.",
+           settings_.kv_cache_dtype);
+    }
     precision_.assumed_coding = [this](const WeightPart& part) { return assumed_coding(part); };
   }
 

@@ -93,7 +93,7 @@ bool passes_self_test(const Backend& backend, const Program& program) {
     if (!is_vector(weight.kind)) in_use.insert(weight.format);
   }
   Program tiny = tiny_model();
-  tiny.cache_layout = program.cache_layout;
+  tiny.cache_type = program.cache_type;
   return std::ranges::all_of(in_use, [&](const Format& format) {
     for (Weight& weight : tiny.weights) {
       if (!is_vector(weight.kind)) weight.format = format;

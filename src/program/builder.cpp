@@ -27,7 +27,8 @@ WeightPart whole_matrix(const Module& module, int rows, int columns) {
 }
 
 bool writes_cache(const Op& op) {
-  return std::holds_alternative<op::StoreKeysValues>(op) || std::holds_alternative<op::StoreLatent>(op);
+  return std::holds_alternative<op::StoreKeysValues>(op) || std::holds_alternative<op::StoreLatent>(op) ||
+         std::holds_alternative<op::StoreIndexKey>(op);
 }
 
 bool makes_rows(const Op& op) {
@@ -225,6 +226,24 @@ CacheId Builder::store_latent(Value in, const NormSpec& norm, const Rotation& ro
   return cache;
 }
 
+Value Builder::choose_keys(Value in, Value query, const IndexerSpec& spec) {
+  const Module& m = spec.module;
+  const Value key = linear(in, {{m / "wk", spec.head_width}});
+  RmsNorm norm = rms_norm({m / "k_norm", 1e-6F}, key.width);
+  norm.bias = vector(WeightKind::Bias, {{m / "k_norm", key.width}}, "bias");
+  const CacheId cache = add_cache({.heads = 1, .key_width = key.width});
+  program_.ops.emplace_back(op::StoreIndexKey{key, norm, spec.rotation, cache});
+
+  // The model also scales the ratings, which changes no choice.
+  const Value queries = linear(query, {{m / "wq_b", int64_t{spec.heads} * spec.head_width}});
+  const Value weights = buffer(spec.heads);
+  const WeightId router = matrix(WeightKind::Router, {{m / "weights_proj", spec.heads}}, in.width);
+  program_.ops.emplace_back(op::Linear{.in = in, .weight = router, .out = weights});
+  const Value out = buffer(spec.chosen);
+  program_.ops.emplace_back(op::ChooseKeys{queries, weights, spec.rotation, cache, out});
+  return out;
+}
+
 Value Builder::latent_attention(Value query, CacheId cache, const LatentAttentionSpec& spec) {
   const int rank = program_.caches[cache].value_width;
   const int per_head = checked_width(int64_t{spec.plain_width} + spec.value_width);
@@ -243,7 +262,7 @@ Value Builder::latent_attention(Value query, CacheId cache, const LatentAttentio
   const Value out = buffer(spec.heads * spec.value_width);
   program_.ops.emplace_back(op::LatentAttention{query, spec.rotation, add_weight(std::move(key_up)),
                                                 add_weight(std::move(value_up)), add_weight(std::move(query_down)),
-                                                cache, spec.scale, out});
+                                                cache, spec.scale, spec.chosen, out});
   return out;
 }
 

@@ -46,6 +46,15 @@ struct LatentAttentionSpec {
   int value_width = 0;
   Rotation rotation;
   float scale = 0;
+  std::optional<Value> chosen;  // from choose_keys()
+};
+
+struct IndexerSpec {
+  Module module;
+  int heads = 0;
+  int head_width = 0;
+  int chosen = 0;
+  Rotation rotation;
 };
 
 struct MixtureSpec {
@@ -82,6 +91,8 @@ class Builder {
 
   Value attention(Value query, Value key, Value value, const AttentionSpec& spec);
   CacheId store_latent(Value in, const NormSpec& norm, const Rotation& rotation);
+  // Keys and the heads' weights are projected from `in`, and queries from `query`.
+  Value choose_keys(Value in, Value query, const IndexerSpec& spec);
   Value latent_attention(Value query, CacheId cache, const LatentAttentionSpec& spec);
 
   void allow_spare_tensors(std::string name_part);

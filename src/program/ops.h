@@ -188,6 +188,30 @@ struct StoreLatent {
   void values(auto visit) { visit(in, rotation.angles); }
 };
 
+// Centres and normalises an indexer's key, and rotates its start.
+struct StoreIndexKey {
+  static constexpr const char* kName = "store index key";
+  Value in;
+  RmsNorm norm;
+  Rotation rotation;
+  CacheId cache;
+
+  void values(auto visit) { visit(in, rotation.angles); }
+};
+
+// Rotates the start of each query head, and rates each position up to the row's own as the sum over the heads of
+// weight * max(query . key, 0). `out` gets the best positions in rising order, as the bits of 32-bit integers, with
+// ties going to the earlier one. A row that sees no more positions than `out` is wide needs no choice, and gets none.
+struct ChooseKeys {
+  static constexpr const char* kName = "choose keys";
+  Value query, weights;
+  Rotation rotation;
+  CacheId cache;
+  Value out;
+
+  void values(auto visit) { visit(query, weights, rotation.angles, out); }
+};
+
 // Each query head is a plain part followed by a part to rotate. Per head, `key_up` and `value_up` turn a latent into
 // the plain part of a key and a value. `query_down` is the transpose of `key_up`: it takes a query to the latents
 // instead.
@@ -198,9 +222,10 @@ struct LatentAttention {
   WeightId key_up, value_up, query_down;
   CacheId cache;
   float scale;
+  std::optional<Value> chosen;  // from ChooseKeys: the only positions that a row attends to
   Value out;
 
-  void values(auto visit) { visit(query, rotation.angles, out); }
+  void values(auto visit) { visit(query, rotation.angles, chosen, out); }
 };
 
 // Projects each row onto the vocabulary, and fills in its entry of Step::outputs.
@@ -216,6 +241,6 @@ struct Sample {
 
 using Op = std::variant<op::Embed, op::ReadHidden, op::WriteHidden, op::Angles, op::SelectRows, op::AddNorm, op::Linear,
                         op::Mlp, op::Route, op::Experts, op::StoreKeysValues, op::Attention, op::StoreLatent,
-                        op::LatentAttention, op::Sample>;
+                        op::StoreIndexKey, op::ChooseKeys, op::LatentAttention, op::Sample>;
 
 }  // namespace minke

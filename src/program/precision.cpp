@@ -98,6 +98,14 @@ class FormatChooser {
   const TensorFiles* files_;
 };
 
+// Where products are quantised, attention in floats would be much of the time.
+CacheType narrow_cache_type(const Program& program) {
+  const auto is_quantised = [](const Weight& weight) {
+    return weight.format.layout == Layout::Int8 || weight.format.layout == Layout::Coded;
+  };
+  return std::ranges::any_of(program.weights, is_quantised) ? CacheType::Int16 : CacheType::BF16;
+}
+
 void check_part(const WeightPart& part, const TensorFiles& files) {
   const TensorInfo* tensor = files.find(part.tensor);
   if (tensor == nullptr) {
@@ -128,8 +136,8 @@ void choose_layouts(Program& program, const Precision& precision, const TensorFi
   const auto attention = std::ranges::find(program.weights, WeightKind::Attention, &Weight::kind);
   const bool float32_model =
       attention != program.weights.end() && FormatChooser(unquantised, files).choose(*attention).layout == Layout::F32;
-  const bool float32_cache = (float32_model || precision.dtype == DType::F32) && !precision.bf16_cache;
-  program.cache_layout = float32_cache ? Layout::F32 : Layout::BF16;
+  program.cache_type = precision.cache.value_or(
+      float32_model || precision.dtype == DType::F32 ? CacheType::F32 : narrow_cache_type(program));
 }
 
 void check_tensors(const Program& program, const TensorFiles& files) {

@@ -16,10 +16,11 @@ struct Precision {
   // --dtype: float32 tensors are narrowed to it, and float32 widens quantised ones.
   std::optional<DType> dtype;
   Quantization quantization = Quantization::AsStored;
-  bool bf16_cache = false;  // --kv-cache-dtype bf16
+  std::optional<CacheType> cache;  // --kv-cache-dtype
 };
 
-// Sets each weight's format, and the cache's: float32 if the model or `dtype` is, else bfloat16. `files` may be null.
+// Sets each weight's format, and the cache's type: float32 if the model or `dtype` is, else int16 beside quantised
+// weights, else bfloat16. `files` may be null.
 void choose_layouts(Program& program, const Precision& precision, const TensorFiles* files);
 
 // Throws an InputError naming a tensor that is missing, misshapen or of an unknown type, or one that the program would

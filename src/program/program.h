@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "program/cache.h"
 #include "program/ops.h"
 #include "program/step.h"
 #include "weights/weight.h"
@@ -19,14 +20,6 @@ struct Buffer {
   int width = 0;
 };
 
-// What one layer remembers of a position.
-struct Cache {
-  int heads = 0;
-  int key_width = 0;
-  int value_width = 0;
-  bool latent = false;  // the value is the start of the key, and is not stored again
-};
-
 // A model's forward pass, as a list that never changes. A draft's pass may follow it. The two run in different steps,
 // and share weights, scratch and page ids.
 struct Program {
@@ -36,7 +29,7 @@ struct Program {
   std::vector<Buffer> buffers;
   std::vector<Weight> weights;
   std::vector<Cache> caches;
-  Layout cache_layout = Layout::F32;  // or BF16
+  CacheType cache_type = CacheType::F32;
   int vocabulary = 0;
   // Tensors whose names contain one of these may be in the checkpoint without being used.
   std::vector<std::string> spare_tensors;

@@ -21,14 +21,20 @@ GREEDY = generation(random_ids(270, seed=1), 12)
 SEEDED = generation(random_ids(250, seed=2), 12, temperature=0.9, top_p=0.95, sampling_seed=7, frequency_penalty=0.5)
 
 
-@pytest.fixture(scope="module", params=["llama", "deepseek_v3"])
-def model(request, tmp_path_factory):
-    return make_checkpoint(tmp_path_factory.mktemp(request.param), request.param)
+INT8 = ("--quantization", "w8a8_int8")
+SETUPS = {
+    "llama-bf16": ("llama",),
+    "llama-int8": ("llama", *INT8),
+    "deepseek_v3-bf16": ("deepseek_v3",),
+    "deepseek_v3-int8": ("deepseek_v3", *INT8),
+    "deepseek_v32-int8-cache": ("deepseek_v32", "--kv-cache-dtype", "int8"),
+}
 
 
-@pytest.fixture(scope="module", params=[(), ("--quantization", "w8a8_int8")], ids=["bf16", "int8"])
-def flags(request, model):
-    return (model, DETERMINISTIC, *request.param)
+@pytest.fixture(scope="module", params=SETUPS)
+def flags(request, tmp_path_factory):
+    architecture, *precision = SETUPS[request.param]
+    return (make_checkpoint(tmp_path_factory.mktemp(architecture), architecture), DETERMINISTIC, *precision)
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 from support.checkpoints import ARCHITECTURES, COMMON, make_checkpoint
 from support.parity import STRETCHES, faults, trace
@@ -100,6 +101,39 @@ def test_outlier_channels_match_transformers(checkpoint, tmp_path, backend):
     save_file(tensors, tmp_path / "model.safetensors")
     flags, arithmetic = BACKENDS[backend]
     assert faults(served_trace(tmp_path, *flags), tmp_path, arithmetic) == []
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", "deepseek_v3", "deepseek_v32"])
+def test_an_8_bit_cache_stays_within_the_error_of_int8_weights(checkpoint, architecture):
+    folder = checkpoint(architecture)
+    assert faults(served_trace(folder, "--quantization", "w8a8_int8", "--kv-cache-dtype", "int8"), folder, "int8") == []
+
+
+def test_kimi_is_deepseek_v3_under_other_names(checkpoint, tmp_path):
+    folder = checkpoint("deepseek_v3")
+    expected = served_trace(folder).logprobs
+    k2 = edited_copy(folder, tmp_path / "k2", lambda config: config.update(model_type="kimi_k2", architectures=None))
+    assert served_trace(k2).logprobs.equal(expected)
+
+    def nest(config):
+        text_config = {**config, "model_type": "kimi_k2"}
+        config.clear()
+        config.update(architectures=["KimiK25ForConditionalGeneration"], model_type="kimi_k25", text_config=text_config)
+
+    k25 = edited_copy(folder, tmp_path / "k25", nest)
+    tensors = {f"language_model.{name}": tensor for name, tensor in load_file(folder / "model.safetensors").items()}
+    vision = {name: torch.ones(3) for name in ["vision_tower.encoder.blocks.0.wo.weight", "mm_projector.proj.0.bias"]}
+    save_file(tensors | vision, k25 / "model.safetensors")
+    assert served_trace(k25).logprobs.equal(expected)
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+@pytest.mark.parametrize(("architecture", "interleave"), [("deepseek_v32", True), ("glm_moe_dsa", False)])
+def test_a_wrong_indexer_pairing_fails_the_comparison(checkpoint, tmp_path, architecture, interleave, backend):
+    flags, arithmetic = BACKENDS[backend]
+    folder = checkpoint(architecture)
+    edited_copy(folder, tmp_path, lambda config: config.update(indexer_rope_interleave=interleave))
+    assert set(faults(served_trace(tmp_path, *flags), folder, arithmetic)) >= {"late prefill", "decode"}
 
 
 def wrong_rope_pairing(source, folder):

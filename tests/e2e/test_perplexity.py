@@ -26,7 +26,12 @@ def float32_perplexity(real_model, text_ids):
     return torch.nn.functional.cross_entropy(logits, torch.tensor(text_ids[1:])).exp().item()
 
 
-@pytest.mark.parametrize(("flags", "limit"), [([], 0.003), (["--quantization", "w8a8_int8"], 0.01)])
+INT8 = ["--quantization", "w8a8_int8"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "limit"), [([], 0.003), (INT8, 0.01), ([*INT8, "--kv-cache-dtype", "fp8_e4m3"], 0.01)]
+)
 def test_perplexity_is_close_to_float32(real_model, text_ids, float32_perplexity, flags, limit):
     with Server(real_model, *flags) as server:
         reply = server.generate(

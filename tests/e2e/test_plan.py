@@ -11,6 +11,10 @@ from transformers import AutoConfig, AutoModelForCausalLM
 SUPPORTED = [
     "DeepSeek-V2-Lite",
     "DeepSeek-V3",
+    "DeepSeek-V3.2",
+    "GLM-5-FP8",
+    "Kimi-K2-Instruct",
+    "Kimi-K2.5",
     "Meta-Llama-3.1-8B",
     "Qwen2.5-7B-Instruct",
     "Qwen3-0.6B",
@@ -19,10 +23,7 @@ SUPPORTED = [
     "Qwen3-8B",
 ]
 OTHER_ARCHITECTURES = [
-    "DeepSeek-V3.2",
     "DeepSeek-V4-Flash",
-    "GLM-5-FP8",
-    "Kimi-K2.5",
     "MiniMax-M2.5",
     "Qwen3.5-397B-A17B",
 ]
@@ -32,7 +33,9 @@ PARTS = ["weights_bytes", "kv_pool_bytes", "scratch_bytes", "tokenizer_bytes", "
 
 
 def count_parameters(folder):
-    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    settings = json.loads((folder / "config.json").read_text())
+    settings = settings.get("text_config", settings)
+    config = AutoConfig.for_model(settings.pop("model_type").replace("kimi_k2", "deepseek_v3"), **settings)
     with torch.device("meta"):
         return AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters()
 
@@ -77,6 +80,18 @@ def test_a_config_alone_gives_the_plan_of_the_whole_checkpoint(tiny_llama, tmp_p
     assert alone["ok"]
     assert "config.json alone" in alone["notes"][0]
     assert alone["host"]["planned_bytes"] == whole["host"]["planned_bytes"]
+
+
+@pytest.mark.parametrize("name", ["Qwen3-8B", "DeepSeek-V3.2"])
+def test_an_8_bit_cache_takes_half_the_memory(shared_data, name):
+    def token_bytes(*flags):
+        report = plan(
+            shared_data / "configs" / name, "--load-format", "dummy", "--skip-tokenizer-init", *UNQUANTISED, *flags
+        )
+        return report["host"]["kv_pool_bytes"] / report["limits"]["pool_tokens"]
+
+    for spelling in ["int8", "fp8_e4m3", "fp8_e5m2"]:
+        assert 0.5 < token_bytes("--kv-cache-dtype", spelling) / token_bytes() < 0.52
 
 
 def test_every_problem_is_reported_at_once(tiny_llama, tmp_path):

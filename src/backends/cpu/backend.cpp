@@ -69,7 +69,7 @@ class CpuExecutor final : public Executor {
     const Machine& machine = bound_.machine();
     for (CacheId cache = 0; cache < std::ssize(machine.program.caches); ++cache) {
       for (int head = 0; head < machine.program.caches[cache].heads; ++head) {
-        std::memcpy(machine.page(cache, to, head), machine.page(cache, from, head), machine.page_shape(cache).bytes());
+        std::memcpy(machine.page(cache, to, head), machine.page(cache, from, head), machine.head_bytes(cache));
       }
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/heads.h"
 #include "backends/cpu/products.h"
 
 namespace minke::cpu {
@@ -17,6 +18,7 @@ class ExpandedAttention {
 
  private:
   static constexpr int kExpandedTogether = 64;
+  static constexpr int kLeastRows = 48;
 
   struct Task {
     std::span<const RowTable::Row> rows;
@@ -25,28 +27,34 @@ class ExpandedAttention {
     int thread;
   };
 
-  std::byte* page(const Task& task, int index) const { return pages_[task.thread] + index * shape_.bytes(); }
-  std::span<float> result(const Task& task, int row) const;
+  std::byte* entry(const Task& task, int key) const {
+    return entries_[task.thread] + key % kSegmentTokens * shape_.bytes();
+  }
+  float* sum(const Task& task, size_t row) const { return totals_[task.thread] + row * shape_.value.padded(); }
+
+  void read_queries(const Task& task) const;
   void expand(const Task& task, int first_key, int count) const;
   void attend(const Task& task, int first_key, int first, int count) const;
 
   const op::LatentAttention& op_;
   const Machine& machine_;
-  const Cache& cache_;
+  const AttentionKernels& kernels_;
+  CacheView cache_;
   int heads_;
   int plain_width_;
-  int key_width_;
-  int value_width_;
-  PageShape shape_;
-  size_t latent_stride_;
-  PerThread<float> latents_;
+  EntryShape shape_;
+  size_t expanded_stride_;
+  PerThread<float> numbers_;
   Operands operands_;  // kExpandedTogether latents per thread, for both projections
   PerThread<float> sums_;
-  PerThread<std::byte> pages_;
-  PerThread<float> queries_;
-  PerThread<float> scores_;
+  PerThread<float> expanded_;  // kExpandedTogether keys, each followed by its value
+  PerThread<std::byte> entries_;
+  PerThread<float> workspaces_;
   PerThread<float> mixed_;
-  PerThread<SoftmaxState> states_;  // one per row; their undivided sums wait in the op's output
+  // These have a place for every row.
+  PerThread<std::byte> queries_;
+  PerThread<SoftmaxState> states_;
+  PerThread<float> totals_;
 };
 
 }  // namespace minke::cpu

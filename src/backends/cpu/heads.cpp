@@ -1,25 +1,8 @@
 #include "backends/cpu/heads.h"
 
 #include <algorithm>
-#include <cmath>
-
-#include "base/half.h"
 
 namespace minke::cpu {
-namespace {
-
-// Stores numbers[i] as element place(layout, i).
-void write_elements(Layout layout, std::span<const float> numbers, std::byte* to, auto place) {
-  if (layout == Layout::F32) {
-    for (size_t i = 0; i < numbers.size(); ++i) reinterpret_cast<float*>(to)[place(Layout::F32, i)] = numbers[i];
-  } else {
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      reinterpret_cast<uint16_t*>(to)[place(Layout::BF16, i)] = to_bf16(numbers[i]);
-    }
-  }
-}
-
-}  // namespace
 
 void rotate(const Machine& machine, const Rotation& rotation, int row, float* head) {
   const int pairs = rotation.angles.width / 2;
@@ -42,48 +25,26 @@ void normalise(const Machine& machine, const std::optional<RmsNorm>& norm, std::
   std::ranges::copy(in, out);
 }
 
-void finish_query(const Machine& machine, std::span<float> query, int width, float scale) {
-  std::ranges::fill(query.subspan(width), 0.0F);
-  machine.kernels.blend(query, scale, query.data(), 0);
+void encode_entry(const Machine& machine, const EntryShape& shape, const float* key, const float* value,
+                  std::byte* entry) {
+  machine.kernels.attention->encode(shape.key, key, entry);
+  if (shape.value.width > 0) machine.kernels.attention->encode(shape.value, value, entry + shape.key.bytes());
 }
 
-Slot::Slot(const Machine& machine, CacheId cache, const SequenceRun& run, int position, int head)
-    : Slot(machine.page_shape(cache), machine.page(cache, run.pages[position / kPageTokens], head),
-           position % kPageTokens) {}
+CacheView::CacheView(const Machine& machine, CacheId cache)
+    : machine_(machine),
+      cache_(cache),
+      shape_(EntryShape::of(machine.program.caches[cache], machine.program.cache_type)),
+      entry_bytes_(shape_.bytes()) {}
 
-std::byte* Slot::value_bytes() const {
-  return page_ + shape_.values_offset() + index_ * shape_.value_stride() * element_bytes(shape_.layout);
-}
-
-void Slot::write_key(std::span<const float> key, size_t first) const {
-  write_elements(shape_.layout, key, page_,
-                 [&](Layout layout, size_t i) { return panel_index(layout, index_, first + i); });
-}
-
-void Slot::write_value(std::span<const float> value, size_t first) const {
-  write_elements(shape_.layout, value, value_bytes(), [first](Layout, size_t i) { return first + i; });
-}
-
-void Slot::read_value(std::span<float> value) const {
-  if (shape_.layout == Layout::F32) {
-    std::copy_n(reinterpret_cast<const float*>(value_bytes()), value.size(), value.begin());
-  } else {
-    const std::span stored(reinterpret_cast<const uint16_t*>(value_bytes()), value.size());
-    std::ranges::transform(stored, value.begin(), [](uint16_t bits) { return from_bf16(bits); });
+std::span<const std::byte* const> CacheView::list(const SequenceRun& run, int head, int first, int end,
+                                                  List& list) const {
+  const int count = std::min<int>(end - first, list.size());
+  for (int page = 0; page < count; page += kPageTokens) {
+    const std::byte* start = entry(run, first + page, head);
+    for (int i = 0; i < kPageTokens; ++i) list[page + i] = start + i * entry_bytes_;
   }
-}
-
-void merge_softmax(const Machine& machine, SoftmaxState& state, std::span<float> mixed, const SoftmaxState& added_state,
-                   const float* added) {
-  const float peak = std::max(state.peak, added_state.peak);
-  const float kept_factor = std::exp(state.peak - peak);
-  const float added_factor = std::exp(added_state.peak - peak);
-  state = {peak, state.total * kept_factor + added_state.total * added_factor};
-  machine.kernels.blend(mixed, kept_factor, added, added_factor);
-}
-
-void finish_softmax(const Machine& machine, const SoftmaxState& state, std::span<float> mixed) {
-  machine.kernels.blend(mixed, 1 / state.total, mixed.data(), 0);
+  return std::span(list).first(count);
 }
 
 }  // namespace minke::cpu

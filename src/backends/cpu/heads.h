@@ -1,46 +1,59 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 
+#include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/machine.h"
 
-// What both kinds of attention do to a single head.
+// What every kind of attention does to a single head.
 namespace minke::cpu {
-
-// How many queries meet a segment of keys at once.
-inline constexpr int kTileQueries = 48;
 
 void rotate(const Machine& machine, const Rotation& rotation, int row, float* head);
 
 // Without a norm, this copies.
 void normalise(const Machine& machine, const std::optional<RmsNorm>& norm, std::span<const float> in, float* out);
 
-// Scales the first `width` numbers of a query, and zeroes its padding.
-void finish_query(const Machine& machine, std::span<float> query, int width, float scale);
+// Writes an entry from its parts.
+void encode_entry(const Machine& machine, const EntryShape& shape, const float* key, const float* value,
+                  std::byte* entry);
 
-// One position in one head's part of a page. Padding is never written.
-class Slot {
+// Finds a sequence's entries in one cache.
+class CacheView {
  public:
-  Slot(const PageShape& shape, std::byte* page, int index) : shape_(shape), page_(page), index_(index) {}
-  Slot(const Machine& machine, CacheId cache, const SequenceRun& run, int position, int head);
+  // Room for a segment and the one after it.
+  using List = std::array<const std::byte*, 2 * kSegmentTokens>;
 
-  void write_key(std::span<const float> key, size_t first = 0) const;
-  void write_value(std::span<const float> value, size_t first = 0) const;
-  void read_value(std::span<float> value) const;
+  CacheView(const Machine& machine, CacheId cache);
+
+  const EntryShape& shape() const { return shape_; }
+
+  std::byte* entry(const SequenceRun& run, int position, int head) const {
+    return machine_.page(cache_, run.pages[position / kPageTokens], head) + position % kPageTokens * entry_bytes_;
+  }
+
+  // The entries from position `first`, which starts a page, to `end`, as far as the list has room.
+  std::span<const std::byte* const> list(const SequenceRun& run, int head, int first, int end, List& list) const;
+
+  void store(const RowTable::Row& row, int head, const float* key, const float* value) const {
+    encode_entry(machine_, shape_, key, value, entry(*row.run, row.position, head));
+  }
 
  private:
-  std::byte* value_bytes() const;
-
-  PageShape shape_;
-  std::byte* page_;
-  int index_;
+  const Machine& machine_;
+  CacheId cache_;
+  EntryShape shape_;
+  size_t entry_bytes_;
 };
 
-// Folds one segment's undivided softmax into that of the segments before it.
-void merge_softmax(const Machine& machine, SoftmaxState& state, std::span<float> mixed, const SoftmaxState& added_state,
-                   const float* added);
-
-void finish_softmax(const Machine& machine, const SoftmaxState& state, std::span<float> mixed);
+// Calls body(first, count) for the fewest even tiles that `queries` can be cut into.
+void for_query_tiles(int queries, const auto& body) {
+  for (int first = 0, tiles = divide_up(queries, kTileQueries); tiles > 0; --tiles) {
+    const int count = divide_up(queries - first, tiles);
+    body(first, count);
+    first += count;
+  }
+}
 
 }  // namespace minke::cpu

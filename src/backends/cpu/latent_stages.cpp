@@ -1,6 +1,7 @@
 // Latent attention, and writing its cache.
 
 #include <algorithm>
+#include <climits>
 
 #include "backends/cpu/expanded_attention.h"
 #include "backends/cpu/heads.h"
@@ -10,6 +11,8 @@
 
 namespace minke::cpu {
 namespace {
+
+int most_keys(const op::LatentAttention& op) { return op.chosen ? op.chosen->width : INT_MAX; }
 
 // Attends in the latent space, where all heads share one key. Queries are large there, so rows go in rounds.
 // Within a round, slot head * rows + row belongs to that head of that row.
@@ -27,7 +30,7 @@ class AbsorbedAttention final : PagedAttention::Heads {
         attended_(machine, scratch, op.value_up, size_t{1} * round_rows_ * heads_),
         blocks_(scratch, 0, heads_),
         multiplier_(machine, scratch),
-        attention_(machine, scratch, op.cache, heads_, round_rows_) {}
+        attention_(machine, scratch, {op.cache, heads_, round_rows_, op.scale, most_keys(op)}) {}
 
   void run(int first, int end) {
     const std::span<const RowTable::Row> rows = machine_.rows(op_.out);
@@ -58,12 +61,13 @@ class AbsorbedAttention final : PagedAttention::Heads {
     });
   }
 
-  void read_query(int row, int head, std::span<float> query) const override {
-    float* rotated = std::copy_n(latent_query(head * rows_ + row), cache_.value_width, query.data());
+  void read_query(int row, int head, float* query) const override {
+    float* rotated = std::copy_n(latent_query(head * rows_ + row), cache_.value_width, query);
     std::ranges::copy(query_head(row, head).subspan(plain_width_), rotated);
     rotate(machine_, op_.rotation, first_row_ + row, rotated);
-    finish_query(machine_, query, cache_.key_width, op_.scale);
   }
+
+  const float* chosen_keys(int row) const override { return machine_.at(*op_.chosen, first_row_ + row).data(); }
 
   void write_result(int row, int head, std::span<const float> result) const override {
     attended_.set(head * rows_ + row, result);
@@ -97,24 +101,30 @@ class AbsorbedAttention final : PagedAttention::Heads {
 Stage make_stage(const op::StoreLatent& op, const Machine& machine, Carver& scratch) {
   const int rank = machine.program.caches[op.cache].value_width;
   const auto entries = scratch.take_per_thread<float>(machine.threads, op.in.width);
-  return for_each_row(machine, op.in, [&, rank, entries](int row, int thread) {
+  return for_each_row(machine, op.in, [&, rank, entries, view = CacheView(machine, op.cache)](int row, int thread) {
     const std::span<const float> in = machine.at(op.in, row);
     normalise(machine, op.norm, in.first(rank), entries[thread]);
     std::ranges::copy(in.subspan(rank), entries[thread] + rank);
     rotate(machine, op.rotation, row, entries[thread] + rank);
-    const RowTable::Row& place = machine.rows(op.in)[row];
-    Slot(machine, op.cache, *place.run, place.position, 0).write_value({entries[thread], in.size()});
+    view.store(machine.rows(op.in)[row], 0, entries[thread] + rank, entries[thread]);
   });
 }
 
 Stage make_stage(const op::LatentAttention& op, const Machine& machine, Carver& scratch) {
-  return [&, absorbed = AbsorbedAttention(op, machine, scratch),
-          expanded = ExpandedAttention(op, machine, scratch)] mutable {
+  // The two forms take turns, so they share their scratch.
+  Carver same = scratch;
+  AbsorbedAttention absorbed(op, machine, scratch);
+  const ExpandedAttention expanded(op, machine, same);
+  if (same.used() > scratch.used()) scratch = same;
+
+  return [&op, &machine, absorbed, expanded] mutable {
     const std::span<const RowTable::Row> rows = machine.rows(op.out);
     int done = 0;
     RowTable::for_each_run(rows, [&](int first, int end) {
+      // Expanding pays only for keys that all rows share.
+      end = first + std::clamp(most_keys(op) - rows[first].position, 0, end - first);
       // The two forms round differently, and which is cheaper depends on how the prompt was cut.
-      if (machine.deterministic || !expanded.is_cheaper(end - first, rows[end - 1].position + 1)) return;
+      if (machine.deterministic || !expanded.is_cheaper(end - first, rows[first].position + end - first)) return;
       absorbed.run(done, first);
       expanded.run(first, end);
       done = end;

@@ -1,8 +1,16 @@
 #include "backends/cpu/machine.h"
 
+#include "backends/cpu/kernels/attention.h"
 #include "program/arena.h"
 
 namespace minke::cpu {
+namespace {
+
+size_t head_bytes_of(const Program& program, const Cache& cache) {
+  return kPageTokens * EntryShape::of(cache, program.cache_type).bytes();
+}
+
+}  // namespace
 
 int Setup::threads() const {
   int total = 0;
@@ -30,21 +38,15 @@ Machine::Machine(const Program& program, const StepLimits& limits, const Setup& 
   }
 
   for (const Cache& cache : program.caches) {
-    caches_.push_back(memory.take<std::byte>(page_shape(program, cache).bytes() * cache.heads * limits.pages));
+    const size_t bytes = head_bytes_of(program, cache);
+    caches_.push_back({memory.take<std::byte>(bytes * cache.heads * limits.pages), bytes});
   }
 }
 
 size_t Machine::page_bytes(const Program& program) {
   size_t bytes = 0;
-  for (const Cache& cache : program.caches) bytes += page_shape(program, cache).bytes() * cache.heads;
+  for (const Cache& cache : program.caches) bytes += head_bytes_of(program, cache) * cache.heads;
   return bytes;
-}
-
-PageShape Machine::page_shape(const Program& program, const Cache& cache) {
-  return {.layout = program.cache_layout,
-          .latent = cache.latent,
-          .key_stride = round_up(cache.key_width, cache.latent ? kStripRows : lane_inputs(program.cache_layout)),
-          .value_width = round_up(cache.value_width, kStripRows)};
 }
 
 void Machine::begin(Step& step) {

@@ -26,7 +26,6 @@ class Machine {
   // Places the weights first, and then everything else. While only measuring, `memory` is empty and `pool` null.
   Machine(const Program& program, const StepLimits& limits, const Setup& setup, ThreadPool* pool, Carver& memory);
 
-  static PageShape page_shape(const Program& program, const Cache& cache);
   // Of one page of every cache.
   static size_t page_bytes(const Program& program);
 
@@ -42,9 +41,10 @@ class Machine {
     return {first + row * stride + value.offset, static_cast<size_t>(value.width)};
   }
 
-  PageShape page_shape(CacheId cache) const { return page_shape(program, program.caches[cache]); }
+  // Of one head's part of a page.
+  size_t head_bytes(CacheId cache) const { return caches_[cache].head_bytes; }
   std::byte* page(CacheId cache, PageId page, int head) const {
-    return caches_[cache] + (size_t{1} * head * limits.pages + page) * page_shape(cache).bytes();
+    return caches_[cache].first + (size_t{1} * head * limits.pages + page) * head_bytes(cache);
   }
 
   // `numbers` start at the bias's element `first`.
@@ -80,9 +80,14 @@ class Machine {
     size_t stride;
   };
 
+  struct PlacedCache {
+    std::byte* first;
+    size_t head_bytes;
+  };
+
   ThreadPool* pool_;
   std::vector<PlacedBuffer> buffers_;
-  std::vector<std::byte*> caches_;
+  std::vector<PlacedCache> caches_;
   RowTable table_;
   Step* step_ = nullptr;
 };

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <array>
-
-#include "backends/cpu/heads.h"
+#include <bit>
 
 namespace minke::cpu {
 namespace {
@@ -14,18 +13,20 @@ constexpr int kPartialsPerThread = 8 * kLongTileFraction;
 
 }  // namespace
 
-PagedAttention::PagedAttention(const Machine& machine, Carver& scratch, CacheId cache, int query_heads, int most_rows)
+PagedAttention::PagedAttention(const Machine& machine, Carver& scratch, const Spec& spec)
     : machine_(machine),
-      cache_(cache),
-      shape_(machine.page_shape(cache)),
-      group_(query_heads / machine.program.caches[cache].heads),
-      partial_count_(kPartialsPerThread * machine.threads),
-      tiles_(scratch.take<Tile>(size_t{1} * most_rows * (query_heads / group_) * divide_up(group_, kTileQueries))),
-      states_(scratch.take<SoftmaxState>(size_t{kTileQueries} * partial_count_)),
-      mixed_(scratch.take<float>(size_t{kTileQueries} * partial_count_ * shape_.value_width)),
-      queries_(scratch.take_per_thread<float>(machine.threads, kTileQueries * shape_.key_stride)),
-      scores_(scratch.take_per_thread<float>(machine.threads, kTileQueries * kSegmentTokens)),
-      panels_(scratch.take_per_thread<std::byte>(machine.threads, kStripRows / kPageTokens * shape_.key_bytes())) {}
+      kernels_(*machine.kernels.attention),
+      spec_(spec),
+      cache_(machine, spec.cache),
+      group_(spec.heads / machine.program.caches[spec.cache].heads),
+      value_stride_(cache_.shape().value.padded()),
+      partial_queries_(kTileQueries * kPartialsPerThread * machine.threads),
+      tiles_(scratch.take<Tile>(size_t{1} * spec.rows * (spec.heads / group_) * divide_up(group_, kTileQueries))),
+      states_(scratch.take<SoftmaxState>(partial_queries_)),
+      mixed_(scratch.take<float>(partial_queries_ * value_stride_)),
+      numbers_(scratch.take_per_thread<float>(machine.threads, machine.program.caches[spec.cache].key_width)),
+      queries_(scratch.take_per_thread<std::byte>(machine.threads, kTileQueries * cache_.shape().query_bytes())),
+      workspaces_(scratch.take_per_thread<float>(machine.threads, Workspace::floats(cache_.shape()))) {}
 
 void PagedAttention::run(std::span<const RowTable::Row> rows, const Heads& heads) {
   rows_ = rows;
@@ -46,110 +47,125 @@ void PagedAttention::run(std::span<const RowTable::Row> rows, const Heads& heads
 
 std::span<PagedAttention::Tile> PagedAttention::make_tiles() {
   size_t count = 0;
-  RowTable::for_each_run(rows_, [&](int first, int end) {
-    for (int key_head = 0; key_head < machine_.program.caches[cache_].heads; ++key_head) {
-      for (int query = first * group_; query < end * group_; query += kTileQueries) {
-        const int queries = std::min(kTileQueries, end * group_ - query);
-        tiles_[count++] = {key_head, query, queries, rows_[(query + queries - 1) / group_].position + 1};
-      }
+  const auto add_rows = [&](int first, int end) {
+    for (int key_head = 0; key_head < spec_.heads / group_; ++key_head) {
+      for_query_tiles((end - first) * group_, [&](int query, int queries) {
+        const int last_row = first + (query + queries - 1) / group_;
+        tiles_[count++] = {key_head, first * group_ + query, queries,
+                           std::min(rows_[last_row].position + 1, spec_.most_keys)};
+      });
     }
+  };
+  RowTable::for_each_run(rows_, [&](int first, int end) {
+    // Rows with chosen keys of their own cannot share a tile.
+    const int sparse = first + std::clamp(spec_.most_keys - rows_[first].position, 0, end - first);
+    add_rows(first, sparse);
+    for (int row = sparse; row < end; ++row) add_rows(row, row + 1);
   });
   return {tiles_, count};
 }
 
 void PagedAttention::run_whole(const Tile& tile, int thread) const {
-  const Partial sum = partial(2 * thread);
-  const Partial addend = partial(2 * thread + 1);
+  const Partial sum = partial(2 * thread * kTileQueries);
+  const Partial addend = partial((2 * thread + 1) * kTileQueries);
+  const int segments = divide_up(tile.keys, kSegmentTokens);
   read_queries(tile, thread);
-  attend(tile, 0, thread, sum);
-  for (int segment = 1; segment * kSegmentTokens < tile.keys; ++segment) {
-    attend(tile, segment, thread, addend);
-    merge(tile, segment, addend, sum);
+  attend(tile, 0, segments, thread, sum);
+  for (int segment = 1; segment < segments; ++segment) {
+    attend(tile, segment, segments, thread, addend);
+    for (int query = 0; query < tile.queries; ++query) merge(tile, query, segment, addend, sum);
   }
-  write_results(tile, sum);
+  for (int query = 0; query < tile.queries; ++query) write_result(tile, query, sum);
 }
 
-// Each tile gets an equal share of the partials: the first holds its sum, and the rest one wave of segments.
+// Each tile gets an equal share of the partials: the first holds its sum, and the rest one wave of segments. A task
+// takes consecutive segments, so that it prepares its queries once and knows what to prefetch.
 void PagedAttention::run_shared(std::span<const Tile> tiles) const {
   const int count = static_cast<int>(tiles.size());
-  const int share = partial_count_ / count;
+  const int queries = std::ranges::max(tiles, {}, &Tile::queries).queries;
+  const int share = partial_queries_ / (count * queries);
   const int segments = divide_up(std::ranges::max(tiles, {}, &Tile::keys).keys, kSegmentTokens);
   for (int first = 0, end = 0; first < segments; first = end) {
     const int first_addend = std::max(first, 1);
     end = std::min(segments, first_addend + share - 1);
-    const auto partial_of = [&](int tile, int segment) {
-      return partial(tile * share + (segment == 0 ? 0 : 1 + segment - first_addend));
+    const auto partial_of = [&](size_t tile, int segment) {
+      return partial((tile * share + (segment == 0 ? 0 : 1 + segment - first_addend)) * queries);
     };
-    machine_.parallel(count * (end - first), [&](int task, int thread) {
-      const Tile& tile = tiles[task % count];
-      const int segment = first + task / count;
-      if (segment * kSegmentTokens >= tile.keys) return;
-      read_queries(tile, thread);
-      attend(tile, segment, thread, partial_of(task % count, segment));
-    });
-    machine_.parallel(count, [&](int index, int) {
-      const Tile& tile = tiles[index];
-      for (int segment = first_addend; segment < end; ++segment) {
-        merge(tile, segment, partial_of(index, segment), partial_of(index, 0));
+    const auto end_of = [&](const Tile& tile) { return std::clamp(divide_up(tile.keys, kSegmentTokens), first, end); };
+
+    const int pieces = std::min(machine_.threads, end - first);
+    machine_.parallel(count * pieces, [&](int task, int thread) {
+      const Tile& tile = tiles[task / pieces];
+      const int from = first + (end_of(tile) - first) * (task % pieces) / pieces;
+      const int to = first + (end_of(tile) - first) * (task % pieces + 1) / pieces;
+      if (from < to) read_queries(tile, thread);
+      for (int segment = from; segment < to; ++segment) {
+        attend(tile, segment, to, thread, partial_of(task / pieces, segment));
       }
-      if (end == segments) write_results(tile, partial_of(index, 0));
+    });
+    machine_.parallel_rows(count * queries, static_cast<int>(value_stride_) * (end - first), [&](int slot, int) {
+      const int index = slot / queries;
+      const int query = slot % queries;
+      if (query >= tiles[index].queries) return;
+      for (int segment = first_addend; segment < end; ++segment) {
+        merge(tiles[index], query, segment, partial_of(index, segment), partial_of(index, 0));
+      }
+      if (end == segments) write_result(tiles[index], query, partial_of(index, 0));
     });
   }
 }
 
 int PagedAttention::visible(const Tile& tile, int query, int segment) const {
-  return std::clamp(rows_[row(tile, query)].position + 1 - segment * kSegmentTokens, 0, kSegmentTokens);
+  const int keys = std::min(rows_[row(tile, query)].position + 1, tile.keys);
+  return std::clamp(keys - segment * kSegmentTokens, 0, kSegmentTokens);
 }
 
-PagedAttention::Partial PagedAttention::partial(int index) const {
-  const size_t first = size_t{kTileQueries} * index;
-  return {states_ + first, mixed_ + first * shape_.value_width};
+PagedAttention::Partial PagedAttention::partial(size_t first_query) const {
+  return {states_ + first_query, mixed_ + first_query * value_stride_};
 }
 
 void PagedAttention::read_queries(const Tile& tile, int thread) const {
   for (int query = 0; query < tile.queries; ++query) {
-    const std::span<float> slot(queries_[thread] + query * shape_.key_stride, shape_.key_stride);
-    heads_->read_query(row(tile, query), head(tile, query), slot);
+    heads_->read_query(row(tile, query), head(tile, query), numbers_[thread]);
+    kernels_.prepare_query(cache_.shape(), numbers_[thread], spec_.scale,
+                           queries_[thread] + query * cache_.shape().query_bytes());
   }
 }
 
-void PagedAttention::attend(const Tile& tile, int segment, int thread, const Partial& out) const {
-  std::array<const std::byte*, kTileQueries> queries;
+void PagedAttention::attend(const Tile& tile, int segment, int end_segment, int thread, const Partial& out) const {
   std::array<int, kTileQueries> seen;
-  for (int query = 0; query < tile.queries; ++query) {
-    queries[query] = reinterpret_cast<const std::byte*>(queries_[thread] + query * shape_.key_stride);
-    seen[query] = visible(tile, query, segment);
-  }
-  std::array<const std::byte*, kSegmentTokens / kPageTokens> pages;
-  const std::span<const PageId> ids = rows_[row(tile, 0)].run->pages.subspan(segment * pages.size());
-  const int page_count = divide_up(visible(tile, tile.queries - 1, segment), kPageTokens);
-  for (int i = 0; i < page_count; ++i) pages[i] = machine_.page(cache_, ids[i], tile.key_head);
+  for (int query = 0; query < tile.queries; ++query) seen[query] = visible(tile, query, segment);
 
-  machine_.kernels.attend({.shape = shape_,
-                           .pages = std::span(pages).first(page_count),
-                           .queries = std::span(queries).first(tile.queries),
-                           .visible = seen.data(),
-                           .scores = scores_[thread],
-                           .panels = panels_[thread],
-                           .states = out.states,
-                           .mixed = out.mixed});
+  const RowTable::Row& place = rows_[row(tile, 0)];
+  const int first = segment * kSegmentTokens;
+  const int end = std::min(tile.keys, std::min(segment + 2, end_segment) * kSegmentTokens);
+  CacheView::List list;
+  if (place.position < spec_.most_keys) {
+    cache_.list(*place.run, tile.key_head, first, end, list);
+  } else {
+    const float* chosen = heads_->chosen_keys(row(tile, 0));
+    for (int i = first; i < end; ++i) {
+      list[i - first] = cache_.entry(*place.run, std::bit_cast<int>(chosen[i]), tile.key_head);
+    }
+  }
+  kernels_.attend({.shape = cache_.shape(),
+                   .entries = std::span(list).first(end - first),
+                   .queries = queries_[thread],
+                   .visible = std::span(seen).first(tile.queries),
+                   .workspace = {workspaces_[thread]}},
+                  out.states, out.mixed);
 }
 
-void PagedAttention::merge(const Tile& tile, int segment, const Partial& addend, const Partial& sum) const {
-  for (int query = 0; query < tile.queries; ++query) {
-    if (visible(tile, query, segment) == 0) continue;
-    const int offset = query * shape_.value_width;
-    merge_softmax(machine_, sum.states[query], std::span(sum.mixed + offset, shape_.value_width), addend.states[query],
-                  addend.mixed + offset);
-  }
+void PagedAttention::merge(const Tile& tile, int query, int segment, const Partial& addend, const Partial& sum) const {
+  if (visible(tile, query, segment) == 0) return;
+  const size_t offset = query * value_stride_;
+  kernels_.merge(sum.states[query], {sum.mixed + offset, value_stride_}, addend.states[query], addend.mixed + offset);
 }
 
-void PagedAttention::write_results(const Tile& tile, const Partial& sum) const {
-  for (int query = 0; query < tile.queries; ++query) {
-    const std::span result(sum.mixed + query * shape_.value_width, machine_.program.caches[cache_].value_width);
-    finish_softmax(machine_, sum.states[query], result);
-    heads_->write_result(row(tile, query), head(tile, query), result);
-  }
+void PagedAttention::write_result(const Tile& tile, int query, const Partial& sum) const {
+  float* result = sum.mixed + query * value_stride_;
+  kernels_.finish(cache_.shape().value, sum.states[query], result);
+  heads_->write_result(row(tile, query), head(tile, query), {result, result + cache_.shape().value.width});
 }
 
 }  // namespace minke::cpu

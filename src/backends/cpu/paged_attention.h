@@ -1,8 +1,9 @@
 #pragma once
 
+#include <climits>
 #include <span>
 
-#include "backends/cpu/machine.h"
+#include "backends/cpu/heads.h"
 
 namespace minke::cpu {
 
@@ -13,18 +14,28 @@ namespace minke::cpu {
 // does that for a short tile; the segments of a long one are shared out. The arithmetic is the same either way.
 class PagedAttention {
  public:
+  struct Spec {
+    CacheId cache;
+    int heads;  // of queries
+    int rows;   // at most, in one run()
+    float scale;
+    int most_keys = INT_MAX;  // a row that could see more attends to this many chosen ones
+  };
+
   // Where the caller keeps a row's heads. Called from many threads.
   class Heads {
    public:
-    // Writes the scaled query, with zeros up to the page's key_stride. May be called again until write_result().
-    virtual void read_query(int row, int head, std::span<float> query) const = 0;
+    // May be called again until write_result().
+    virtual void read_query(int row, int head, float* query) const = 0;
     virtual void write_result(int row, int head, std::span<const float> result) const = 0;
+    // The row of op::ChooseKeys's output.
+    virtual const float* chosen_keys(int /*row*/) const { return nullptr; }
 
    protected:
     ~Heads() = default;
   };
 
-  PagedAttention(const Machine& machine, Carver& scratch, CacheId cache, int query_heads, int most_rows);
+  PagedAttention(const Machine& machine, Carver& scratch, const Spec& spec);
 
   void run(std::span<const RowTable::Row> rows, const Heads& heads);
 
@@ -50,24 +61,27 @@ class PagedAttention {
   int visible(const Tile& tile, int query, int segment) const;
   int head(const Tile& tile, int query) const { return tile.key_head * group_ + (tile.first_query + query) % group_; }
   int row(const Tile& tile, int query) const { return (tile.first_query + query) / group_; }
-  Partial partial(int index) const;
+  Partial partial(size_t first_query) const;
 
   void read_queries(const Tile& tile, int thread) const;
-  void attend(const Tile& tile, int segment, int thread, const Partial& out) const;
-  void merge(const Tile& tile, int segment, const Partial& addend, const Partial& sum) const;
-  void write_results(const Tile& tile, const Partial& sum) const;
+  // Prefetches the next segment if it is before `end_segment`.
+  void attend(const Tile& tile, int segment, int end_segment, int thread, const Partial& out) const;
+  void merge(const Tile& tile, int query, int segment, const Partial& addend, const Partial& sum) const;
+  void write_result(const Tile& tile, int query, const Partial& sum) const;
 
   const Machine& machine_;
-  CacheId cache_;
-  PageShape shape_;
+  const AttentionKernels& kernels_;
+  Spec spec_;
+  CacheView cache_;
   int group_;
-  int partial_count_;
+  size_t value_stride_;
+  int partial_queries_;
   Tile* tiles_;
   SoftmaxState* states_;
   float* mixed_;
-  PerThread<float> queries_;
-  PerThread<float> scores_;
-  PerThread<std::byte> panels_;
+  PerThread<float> numbers_;
+  PerThread<std::byte> queries_;
+  PerThread<float> workspaces_;
 
   std::span<const RowTable::Row> rows_;
   const Heads* heads_ = nullptr;

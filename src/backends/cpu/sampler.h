@@ -3,6 +3,7 @@
 #include <span>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "program/step.h"
 
 namespace minke::cpu {
 

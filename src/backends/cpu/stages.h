@@ -29,6 +29,8 @@ Stage make_stage(const op::Experts& op, const Machine& machine, Carver& scratch)
 Stage make_stage(const op::StoreKeysValues& op, const Machine& machine, Carver& scratch);
 Stage make_stage(const op::Attention& op, const Machine& machine, Carver& scratch);
 Stage make_stage(const op::StoreLatent& op, const Machine& machine, Carver& scratch);
+Stage make_stage(const op::StoreIndexKey& op, const Machine& machine, Carver& scratch);
+Stage make_stage(const op::ChooseKeys& op, const Machine& machine, Carver& scratch);
 Stage make_stage(const op::LatentAttention& op, const Machine& machine, Carver& scratch);
 Stage make_stage(const op::Sample& op, const Machine& machine, Carver& scratch);
 

@@ -1,6 +1,7 @@
 #include "backends/reference/choice.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -90,6 +91,17 @@ std::vector<float> route(const op::Routing& routing, std::span<const float> logi
     row.push_back(static_cast<float>(scores[expert] / (routing.normalise ? total : 1) * routing.scale));
   }
   return row;
+}
+
+std::vector<float> choose_keys(std::vector<double> ratings, int count) {
+  // A key that is not finite must not go unnoticed.
+  std::ranges::replace_if(ratings, [](double rating) { return std::isnan(rating); }, INFINITY);
+  std::vector<int> best = ranking(ratings);
+  best.resize(count);
+  std::ranges::sort(best);
+  std::vector<float> bits(count);
+  std::ranges::transform(best, bits.begin(), [](int position) { return std::bit_cast<float>(position); });
+  return bits;
 }
 
 void sample(std::vector<float> logits, int position, Output& output) {

@@ -1,6 +1,7 @@
 #include "backends/reference/interpreter.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -43,6 +44,20 @@ void round_to_int8(std::span<float> numbers, size_t group, float (*to_codes)(std
     const float scale = to_codes(codes);
     for (float& code : codes) code *= scale;
   }
+}
+
+// Leaves what the cache can hold of a key or a value. Int16 is too fine for its rounding to be worth following.
+Vector as_cached(CacheType type, Vector x) {
+  if (type == CacheType::BF16) round_to(Layout::BF16, x);
+  if (type != CacheType::Int8) return x;
+  x.resize(round_up(x.size(), int8::kRotatedBlock));
+  int8::rotate(x);
+  float largest = 1e-30F;
+  for (const float number : x) largest = std::max(largest, std::abs(number));
+  for (float& number : x)
+    number = std::nearbyint(number * (int8::kLargestCode / largest)) * largest / int8::kLargestCode;
+  int8::rotate(x);
+  return x;
 }
 
 Vector load(const Weight& weight, const WeightSource& source) {
@@ -195,21 +210,21 @@ Vector Interpreter::gated(const op::GatedWeights& weights, int matrix, const Vec
 
 void Interpreter::store(CacheId cache, const Row& at, int head, const Vector& first, const Vector& second) {
   const auto stored = entry(cache, *at.run, at.position, head);
-  std::ranges::copy(second, std::ranges::copy(first, stored.begin()).out);
-  round_to(program_.cache_layout, stored);
+  std::copy_n(as_cached(program_.cache_type, first).begin(), first.size(), stored.begin());
+  std::copy_n(as_cached(program_.cache_type, second).begin(), second.size(), stored.subspan(first.size()).begin());
 }
 
-Vector Interpreter::attend(CacheId cache, const Row& at, int head, const Vector& query, float scale) {
+Vector Interpreter::attend(CacheId cache, const Row& at, int head, const Vector& query, float scale,
+                           std::span<const float> chosen) {
   const Cache& shape = program_.caches[cache];
-  std::vector<double> scores;
-  for (int position = 0; position <= at.position; ++position) {
-    scores.push_back(scale * dot(query, entry(cache, *at.run, position, head).data()));
-  }
+  const bool sparse = !chosen.empty() && at.position >= std::ssize(chosen);
+  const auto nth_entry = [&](int i) { return entry(cache, *at.run, sparse ? std::bit_cast<int>(chosen[i]) : i, head); };
+  std::vector<double> scores(sparse ? chosen.size() : at.position + 1);
+  for (int i = 0; i < std::ssize(scores); ++i) scores[i] = scale * dot(query, nth_entry(i).data());
   const std::vector<double> shares = softmax(scores);
   Vector mixed(shape.value_width);
-  for (int position = 0; position <= at.position; ++position) {
-    add_scaled(mixed, shares[position],
-               entry(cache, *at.run, position, head).subspan(shape.latent ? 0 : shape.key_width));
+  for (int i = 0; i < std::ssize(scores); ++i) {
+    add_scaled(mixed, shares[i], nth_entry(i).subspan(shape.latent ? 0 : shape.key_width));
   }
   return mixed;
 }
@@ -294,7 +309,30 @@ void Interpreter::run(const op::StoreLatent& op, int row) {
         rotate(read(op.in.columns(rank, op.in.width - rank), row), op.rotation, row));
 }
 
+void Interpreter::run(const op::StoreIndexKey& op, int row) {
+  Vector key = read(op.in, row);
+  const auto mean = static_cast<float>(std::reduce(key.begin(), key.end(), 0.0) / op.in.width);
+  for (float& number : key) number -= mean;
+  store(op.cache, place(op.in, row), 0, rotate(normalise(key, op.norm), op.rotation, row), {});
+}
+
+void Interpreter::run(const op::ChooseKeys& op, int row) {
+  const Row& at = place(op.out, row);
+  if (at.position < op.out.width) return;
+  const int width = program_.caches[op.cache].key_width;
+  std::vector<double> ratings(at.position + 1);
+  for (int head = 0; head < op.weights.width; ++head) {
+    const Vector query = rotate(read(op.query.columns(head * width, width), row), op.rotation, row);
+    const float weight = view(op.weights, row)[head];
+    for (int position = 0; position <= at.position; ++position) {
+      ratings[position] += weight * std::max(dot(query, entry(op.cache, *at.run, position, 0).data()), 0.0);
+    }
+  }
+  write(op.out, row, choose_keys(std::move(ratings), op.out.width));
+}
+
 void Interpreter::run(const op::LatentAttention& op, int row) {
+  const Vector chosen = op.chosen ? read(*op.chosen, row) : Vector();
   const int plain = program_.weights[op.query_down].columns;
   const int rotated = op.rotation.angles.width;
   const int value_width = program_.weights[op.value_up].rows;
@@ -303,7 +341,7 @@ void Interpreter::run(const op::LatentAttention& op, int row) {
     Vector query = multiply(op.query_down, head, read(op.query.columns(first, plain), row));
     const Vector turned = rotate(read(op.query.columns(first + plain, rotated), row), op.rotation, row);
     query.insert(query.end(), turned.begin(), turned.end());
-    const Vector latent = attend(op.cache, place(op.out, row), 0, query, op.scale);
+    const Vector latent = attend(op.cache, place(op.out, row), 0, query, op.scale, chosen);
     write(op.out.columns(head * value_width, value_width), row, multiply(op.value_up, head, latent));
   }
 }

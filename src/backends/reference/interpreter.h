@@ -37,6 +37,8 @@ class Interpreter final : public Executor {
   void run(const op::StoreKeysValues& op, int row);
   void run(const op::Attention& op, int row);
   void run(const op::StoreLatent& op, int row);
+  void run(const op::StoreIndexKey& op, int row);
+  void run(const op::ChooseKeys& op, int row);
   void run(const op::LatentAttention& op, int row);
   void run(const op::Sample& op, int row);
 
@@ -52,7 +54,8 @@ class Interpreter final : public Executor {
   Vector multiply(WeightId weight, int matrix, Vector x) const;
   Vector gated(const op::GatedWeights& weights, int matrix, const Vector& x) const;
   void store(CacheId cache, const Row& at, int head, const Vector& first, const Vector& second);
-  Vector attend(CacheId cache, const Row& at, int head, const Vector& query, float scale);
+  Vector attend(CacheId cache, const Row& at, int head, const Vector& query, float scale,
+                std::span<const float> chosen = {});
 
   const Program& program_;
   RowTable table_;

@@ -51,6 +51,15 @@ DEEPSEEK = {
     "n_group": 4,
     "topk_group": 2,
 }
+# With few heads, many positions would be tied at a rating of zero.
+SPARSE = {
+    **DEEPSEEK,
+    "q_lora_rank": 53,
+    "n_shared_experts": 1,
+    "index_n_heads": 27,
+    "index_head_dim": 23,
+    "index_topk": 40,
+}
 ARCHITECTURES = {
     "llama": {"head_dim": 26, "rope_parameters": LLAMA3},
     "qwen2": {"hidden_size": 156, "tie_word_embeddings": True, "rope_parameters": YARN},
@@ -80,6 +89,8 @@ ARCHITECTURES = {
         "n_shared_experts": 1,
         "rope_parameters": {**YARN, "mscale": 1.0, "mscale_all_dim": 1.0},
     },
+    "deepseek_v32": {**SPARSE, "rope_parameters": {**YARN, "mscale": 1.0, "mscale_all_dim": 1.0}},
+    "glm_moe_dsa": {**SPARSE, "n_group": 1, "topk_group": 1, "indexer_types": ["full", "full", "shared"]},
 }
 
 

@@ -47,7 +47,7 @@ class Int8Products(TorchFunctionMode):
 
     def __init__(self, model):
         super().__init__()
-        kept = ("mlp.gate.weight", "kv_b_proj.weight")
+        kept = ("mlp.gate.weight", "kv_b_proj.weight", "weights_proj.weight")
         self.kept = {weight.data_ptr() for name, weight in model.named_parameters() if name.endswith(kept)}
 
     def __torch_function__(self, function, types, args=(), kwargs=None):

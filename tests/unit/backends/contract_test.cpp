@@ -45,13 +45,17 @@ TEST_P(BackendTest, ResultsAreBitIdenticalHoweverTheWorkIsCut) {
   pieces.insert(pieces.end(), 20, {{1, 1}, {0, 1}, {2, 1}});
 
   for (const bool latent : {false, true}) {
-    for (const Layout layout : {Layout::F32, Layout::BF16, Layout::Int8}) {
-      const Program program = with_layout(small_model(latent, /*sampling=*/false), layout);
+    for (const auto& [layout, cache] : {std::pair{Layout::F32, CacheType::F32},
+                                        {Layout::BF16, CacheType::BF16},
+                                        {Layout::Int8, CacheType::Int16},
+                                        {Layout::BF16, CacheType::Int8}}) {
+      Program program = with_layout(small_model(latent, /*sampling=*/false), layout);
+      program.cache_type = cache;
       const Results expected = run_schedule(*GetParam().make_deterministic(), program, whole);
       const Results actual = run_schedule(*GetParam().make_deterministic(), program, pieces);
       for (int position = 0; position < 600; ++position) {
         if (position >= 261 && position < 460) continue;
-        ASSERT_EQ(actual[0][position], expected[0][position]) << layout_name(layout) << " at " << position;
+        ASSERT_EQ(actual[0][position], expected[0][position]) << cache_type_name(cache) << " at " << position;
       }
     }
   }

@@ -1,6 +1,7 @@
 #include "backends/harness.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -10,6 +11,19 @@
 #include "weights/source.h"
 
 namespace minke::testing {
+namespace {
+
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(actual[i] - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return std::isnan(error) ? INFINITY : std::sqrt(error / size);
+}
+
+}  // namespace
 
 std::vector<Subject> subjects() {
   static const std::vector<cpu::Isa> sets = [] {
@@ -94,6 +108,18 @@ Results run_schedule(const Backend& backend, const Program& program, const Sched
   return results;
 }
 
+std::vector<double> sorted_errors(const Results& actual, const Results& expected) {
+  std::vector<double> errors;
+  for (size_t sequence = 0; sequence < expected.size(); ++sequence) {
+    for (size_t position = 0; position < expected[sequence].size(); ++position) {
+      if (expected[sequence][position].empty()) continue;
+      errors.push_back(relative_error(actual[sequence][position], expected[sequence][position]));
+    }
+  }
+  std::ranges::sort(errors);
+  return errors;
+}
+
 Program small_model(bool latent, bool sampling) {
   constexpr int kWidth = 70;
   Builder b;
@@ -104,7 +130,9 @@ Program small_model(bool latent, bool sampling) {
     Value mixed;
     if (latent) {
       const CacheId cache = b.store_latent(x.columns(36, 24), {m / "latent_norm", 1e-6F}, rotation);
-      mixed = b.latent_attention(x.columns(0, 33), cache, {m / "up", 3, 5, 7, rotation, 0.5F});
+      LatentAttentionSpec spec{m / "up", 3, 5, 7, rotation, 0.5F};
+      if (m.path == "second") spec.chosen = b.choose_keys(x, x, {m / "indexer", 3, 8, 20, rotation});
+      mixed = b.latent_attention(x.columns(0, 33), cache, spec);
     } else {
       mixed = b.attention(x.columns(0, 36), x.columns(36, 12), x.columns(48, 12), {6, rotation, 0.5F});
     }

@@ -45,6 +45,9 @@ using Schedule = std::vector<std::vector<Chunk>>;
 using Results = std::vector<std::vector<std::vector<float>>>;
 Results run_schedule(const Backend& backend, const Program& program, const Schedule& schedule);
 
+// The relative error of each row that has an output, from the least up.
+std::vector<double> sorted_errors(const Results& actual, const Results& expected);
+
 // A small model with every op that `latent` allows, from tokens to samples or between hidden states.
 Program small_model(bool latent, bool sampling);
 

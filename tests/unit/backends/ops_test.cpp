@@ -1,7 +1,4 @@
-// Each op, on every backend and in every layout, against the reference backend.
-
-#include <algorithm>
-#include <cmath>
+// Each op but attention, on every backend and in every layout, against the reference backend.
 
 #include "backends/harness.h"
 #include "backends/reference/backend.h"
@@ -16,35 +13,13 @@ const Schedule kRowCounts = {{{0, 1}},   {{0, 2}}, {{0, 3}},  {{0, 4}},   {{0, 5
                              {{0, 6}},   {{0, 7}}, {{0, 13}}, {{0, 129}}, {{0, 9, 0}, {1, 8, 3}},
                              {{0, 4, 0}}};
 
-// Tiles that straddle pages and segments, and steps that mix prompts with single tokens.
-const Schedule kPositions = {{{0, 1}, {1, 15}},         {{0, 250, 9}, {1, 1}, {2, 40}},
-                             {{0, 11}, {1, 1}, {2, 1}}, {{0, 300, 0}},
-                             {{1, 140}, {0, 1}},        {{0, 1}, {1, 1}, {2, 1}}};
-
-double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    error += std::pow(actual[i] - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  return std::isnan(error) ? INFINITY : std::sqrt(error / size);
-}
-
 // The reference rounds as the layout does, so the two agree to float precision, except where a number falls on a
 // rounding boundary and they go different ways. That moves one row by a small part of one rounding step.
 void expect_matches_reference(const Subject& subject, const Program& program, const Schedule& schedule, double most) {
   const Results expected = run_schedule(*make_reference_backend(), subject.as_computed(program), schedule);
   const Results actual = run_schedule(*subject.make(), program, schedule);
 
-  std::vector<double> errors;
-  for (size_t sequence = 0; sequence < expected.size(); ++sequence) {
-    for (size_t position = 0; position < expected[sequence].size(); ++position) {
-      if (expected[sequence][position].empty()) continue;
-      errors.push_back(relative_error(actual[sequence][position], expected[sequence][position]));
-    }
-  }
-  std::ranges::sort(errors);
+  const std::vector<double> errors = sorted_errors(actual, expected);
   ASSERT_FALSE(errors.empty());
   EXPECT_LT(errors[errors.size() / 2], 1e-5);
   EXPECT_LT(errors.back(), most);
@@ -58,8 +33,7 @@ void expect_matches_reference(const Subject& subject, int width, const Schedule&
     SCOPED_TRACE(layout_name(layout));
     Builder b;
     const Value out = body(b, b.read_hidden(width));
-    Program program = with_layout(std::move(b).write_hidden(out), layout);
-    program.cache_layout = layout == Layout::F32 ? Layout::F32 : Layout::BF16;
+    const Program program = with_layout(std::move(b).write_hidden(out), layout);
     expect_matches_reference(subject, program, schedule,
                              layout == Layout::F32    ? 1e-5
                              : layout == Layout::Int8 ? 1e-2
@@ -134,53 +108,6 @@ TEST_P(BackendTest, Mixture) {
     SCOPED_TRACE(spec.module.path);
     expect_matches_reference(GetParam(), 33, kRowCounts, [&](Builder& b, Value in) { return b.mixture(in, spec); });
   }
-}
-
-Rope rope_of(int width) {
-  Rope rope{.magnitude = 1.1F};
-  for (int i = 0; i < width / 2; ++i) rope.frequencies.push_back(std::pow(0.7F, static_cast<float>(i)));
-  return rope;
-}
-
-void expect_attention_matches(const Subject& subject, const Schedule& schedule, int heads, int key_heads, int width,
-                              Pairing pairing) {
-  const int queries = heads * width;
-  const int keys = key_heads * width;
-  const auto body = [&](Builder& b, Value in) {
-    AttentionSpec spec{width, b.rotation(rope_of(width), pairing), 1.5F / std::sqrt(static_cast<float>(width))};
-    if (pairing == Pairing::HalfSplit) {
-      spec.query_norm = {{"q"}, 1e-6F};
-      spec.key_norm = {{"k"}, 1e-6F};
-    }
-    return b.attention(in.columns(0, queries), in.columns(queries, keys), in.columns(queries + keys, keys), spec);
-  };
-  expect_matches_reference(subject, queries + 2 * keys, schedule, body, {Layout::F32, Layout::BF16});
-}
-
-TEST_P(BackendTest, Attention) {
-  expect_attention_matches(GetParam(), kPositions, 10, 2, 22, Pairing::HalfSplit);
-  expect_attention_matches(GetParam(), kPositions, 2, 2, 70, Pairing::Interleaved);
-  expect_attention_matches(GetParam(), kPositions, 50, 1, 2, Pairing::Interleaved);
-}
-
-TEST_P(BackendTest, AttentionSharesALongSequenceInWaves) {
-  Schedule schedule(9, {{0, 700, 0}});
-  schedule.push_back({{0, 1}, {1, 1}});
-  schedule.push_back({{0, 2}});
-  expect_attention_matches(GetParam(), schedule, 4, 2, 6, Pairing::HalfSplit);
-}
-
-TEST_P(BackendTest, LatentAttention) {
-  const auto body = [](Builder& b, Value in) {
-    const Rotation rotation = b.rotation(rope_of(6), Pairing::Interleaved);
-    const CacheId cache = b.store_latent(in.columns(0, 67 + 6), {{"norm"}, 1e-6F}, rotation);
-    return b.latent_attention(in.columns(73, 3 * (9 + 6)), cache, {{"up"}, 3, 9, 13, rotation, 0.4F});
-  };
-  Subject absorbed = GetParam();
-  absorbed.make = absorbed.make_deterministic;
-  expect_matches_reference(absorbed, 73 + 45, kPositions, body, {Layout::F32, Layout::F16, Layout::BF16});
-  // Long chunks are expanded, which rounds keys and values that the reference never forms. Only float32 compares.
-  expect_matches_reference(GetParam(), 73 + 45, kPositions, body, {Layout::F32});
 }
 
 }  // namespace

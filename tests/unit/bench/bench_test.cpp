@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "bench/speed_limit.h"
 #include "bench/statistics.h"
+#include "checkpoint/model_config.h"
 #include "models/registry.h"
 #include "program/precision.h"
 
@@ -155,6 +156,20 @@ TEST(SpeedLimits, OfTheDenseModelAreThoseWorkedByHand) {
   EXPECT_EQ(limit("dense", "prefill:512").memory_share, 0);
   EXPECT_EQ(limit("dense", "stream:40").memory_share, 1);
   EXPECT_NEAR(limit("dense", "agents").memory_share, 0.47, 0.02);
+}
+
+TEST(SpeedLimits, CountTheBytesThatACacheHasAndThatSparseAttentionReads) {
+  const auto bytes_of_keys = [](std::string_view model, std::string_view overrides, double keys) {
+    Program program =
+        build_model(read_model_config(fmt::format("{}/{}", MINKE_TIMING_MODELS, model), overrides)).program;
+    choose_layouts(program, {.cache = CacheType::Int8}, nullptr);
+    const ModelCost cost(program, make_cpu_backend({})->measure(program, {16, 1, 16, 1}));
+    return cost.bytes({.tokens = 1, .outputs = 1, .cached = keys}) - cost.bytes({.tokens = 1, .outputs = 1});
+  };
+  EXPECT_THAT(bytes_of_keys("dense", "{}", 1000), within_percent(1000 * 28 * 4 * (128 + 4), 0.1));
+  const auto* sparse =
+      R"({"model_type": "deepseek_v32", "index_n_heads": 64, "index_head_dim": 128, "index_topk": 99})";
+  EXPECT_THAT(bytes_of_keys("v3cut", sparse, 1000), within_percent(3 * (99 * 584 + 1000 * 132), 1));
 }
 
 // Attention has 14.02M weights, of which 2.10M stay in 16 bits, the dense MLP 67.24M, an expert 8.65M, the head 67.11M.

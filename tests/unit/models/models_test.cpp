@@ -38,6 +38,39 @@ TEST(Models, DeepSeekV3HasItsPublishedSizeAndScale) {
   EXPECT_EQ(program.caches[0].heads * program.caches[0].key_width, 576);
 }
 
+constexpr std::string_view kIndexer =
+    R"("model_type": "deepseek_v32", "index_n_heads": 64, "index_head_dim": 128, "index_topk": 2048)";
+
+TEST(Models, LayersShareIndexersInEachSpelling) {
+  const auto indexers = [](std::string_view change) {
+    std::string letters;
+    const Model model = deepseek_v3(fmt::format(R"({}, "num_hidden_layers": 5, {})", kIndexer, change));
+    for (const Op& op : model.program.ops) {
+      if (std::holds_alternative<op::ChooseKeys>(op)) letters += 'I';
+      if (std::holds_alternative<op::LatentAttention>(op)) letters += 'a';
+    }
+    return letters;
+  };
+  EXPECT_EQ(indexers(R"("indexer_types": null)"), "IaIaIaIaIa");
+  EXPECT_EQ(indexers(R"("indexer_types": ["full", "shared", "shared", "full", "shared"])"), "IaaaIaa");
+  EXPECT_EQ(indexers(R"("index_topk_pattern": "FSSFS")"), "IaaaIaa");
+  EXPECT_EQ(indexers(R"("index_topk_freq": 3)"), "IaIaaaIa");
+}
+
+TEST(Models, AnIndexerThatCannotRunIsRefusedByName) {
+  for (const auto& [change, named] : std::initializer_list<std::pair<const char*, const char*>>{
+           {R"("index_topk": 0)", "index_topk"},
+           {R"("index_topk": 1e9)", "limit"},
+           {R"("index_head_dim": 62)", "index_head_dim"},
+           {R"("q_lora_rank": null)", "q_lora_rank"},
+           {R"("indexer_types": ["full"])", "1 of the 61"},
+           {R"("indexer_types": ["sliding"])", "sliding"},
+           {R"("indexer_types": ["shared"], "num_hidden_layers": 1)", "first layer"}}) {
+    EXPECT_THAT([&] { deepseek_v3(fmt::format("{}, {}", kIndexer, change)); },
+                testing::ThrowsMessage<InputError>(testing::HasSubstr(named)));
+  }
+}
+
 TEST(Models, YarnLengthensAContextThatWasLeftAsItWas) {
   EXPECT_EQ(deepseek_v3(R"("max_position_embeddings": 4096)").context, 163840);
 }

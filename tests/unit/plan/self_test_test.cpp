@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/attention.h"
 #include "program/program.h"
 
 namespace minke {
@@ -17,10 +18,9 @@ using cpu::Kernels;
 
 const Kernels& sound() { return *cpu::instruction_sets().back().kernels; }
 
-bool passes(const Kernels& kernels, const Format& format) {
+bool passes(const Kernels& kernels, const Format& format, CacheType cache = CacheType::BF16) {
   const cpu::Isa isa{"tested", &kernels};
-  const Program program{.weights = {{.format = format}},
-                        .cache_layout = format.layout == Layout::F32 ? Layout::F32 : Layout::BF16};
+  const Program program{.weights = {{.format = format}}, .cache_type = cache};
   return passes_self_test(*make_cpu_backend({.sets = {&isa, 1}}), program);
 }
 
@@ -31,6 +31,9 @@ TEST(SelfTest, EveryInstructionSetHerePassesInEveryLayout) {
       EXPECT_TRUE(passes(*isa.kernels, {.layout = layout})) << isa.name << ' ' << layout_name(layout);
     }
     EXPECT_TRUE(passes(*isa.kernels, {.layout = Layout::BF16, .bf16_activations = true})) << isa.name;
+    for (const CacheType cache : {CacheType::F32, CacheType::Int16, CacheType::Int8}) {
+      EXPECT_TRUE(passes(*isa.kernels, {.layout = Layout::Int8}, cache)) << isa.name << ' ' << cache_type_name(cache);
+    }
   }
 }
 
@@ -51,10 +54,12 @@ TEST(SelfTest, AFaultInAnyKernelIsFound) {
       {"bf16", [](Kernels& k) { k.bf16.emplace(k.floats).multiply = multiply_wrongly<1, 128>; }},
       {"attend",
        [](Kernels& k) {
-         k.attend = [](const cpu::Segment& segment) {
-           sound().attend(segment);
-           segment.states[0].total *= 2;
+         static cpu::AttentionKernels spoilt = *k.attention;
+         spoilt.attend = [](const cpu::Segment& segment, cpu::SoftmaxState* states, float* mixed) {
+           sound().attention->attend(segment, states, mixed);
+           states[0].total *= 2;
          };
+         k.attention = &spoilt;
        }},
       {"swiglu", [](Kernels& k) { k.swiglu = [](auto, auto) {}; }},
       {"blend", [](Kernels& k) { k.blend = [](auto, auto, auto, auto) {}; }},

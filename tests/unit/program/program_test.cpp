@@ -92,20 +92,19 @@ TEST(Precision, FollowsTheFilesUnlessAskedOtherwise) {
     const auto of = [&](WeightKind kind) {
       return std::ranges::find(program.weights, kind, &Weight::kind)->format.layout;
     };
-    return std::vector{of(WeightKind::Embedding), of(WeightKind::Attention), of(WeightKind::Norm),
-                       program.cache_layout};
+    return std::tuple{of(WeightKind::Embedding), of(WeightKind::Attention), of(WeightKind::Norm), program.cache_type};
   };
   using enum Layout;
-  EXPECT_EQ(layouts({}, {program, DType::F16}), (std::vector{F16, F16, F32, BF16}));
-  EXPECT_EQ(layouts({}, {program, DType::F32}), (std::vector{F32, F32, F32, F32}));
-  EXPECT_EQ(layouts({.bf16_cache = true}, {program, DType::F32}), (std::vector{F32, F32, F32, BF16}));
-  EXPECT_EQ(layouts({.dtype = DType::BF16}, {program, DType::F32}), (std::vector{BF16, BF16, F32, BF16}));
-  EXPECT_EQ(layouts({.dtype = DType::F32}, {program, DType::BF16}), (std::vector{BF16, BF16, F32, F32}));
+  EXPECT_EQ(layouts({}, {program, DType::F16}), (std::tuple{F16, F16, F32, CacheType::BF16}));
+  EXPECT_EQ(layouts({}, {program, DType::F32}), (std::tuple{F32, F32, F32, CacheType::F32}));
+  EXPECT_EQ(layouts({.cache = CacheType::BF16}, {program, DType::F32}), (std::tuple{F32, F32, F32, CacheType::BF16}));
+  EXPECT_EQ(layouts({.dtype = DType::BF16}, {program, DType::F32}), (std::tuple{BF16, BF16, F32, CacheType::BF16}));
+  EXPECT_EQ(layouts({.dtype = DType::F32}, {program, DType::BF16}), (std::tuple{BF16, BF16, F32, CacheType::F32}));
   EXPECT_EQ(layouts({.quantization = Quantization::W8A8}, {program, DType::BF16}),
-            (std::vector{BF16, Int8, F32, BF16}));
+            (std::tuple{BF16, Int8, F32, CacheType::Int16}));
   Headers mixed(program, DType::BF16);
   mixed["layers.0.q.weight"].dtype = DType::F16;
-  EXPECT_EQ(layouts({}, mixed)[1], F32);
+  EXPECT_EQ(std::get<1>(layouts({}, mixed)), F32);
 }
 
 TEST(Precision, ATensorThatDoesNotFitIsNamed) {

@@ -3,26 +3,27 @@
 #include <algorithm>
 #include <array>
 
-// Every other target would lengthen the build and run the same instructions as one of these.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#include "backends/cpu/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/kernels/amx.h"
-#include "backends/cpu/kernels/attention-inl.h"
 #include "backends/cpu/kernels/other_cpu.h"
 #include "backends/cpu/kernels/product-inl.h"
 
 namespace minke::cpu::HWY_NAMESPACE {
+
+// From attention.cpp.
+extern const AttentionKernels kAttention, kVnniAttention;
 
 template <bool Vnni>
 constexpr Kernels kKernels{.floats = kFloatProduct,
                            .int8 = kInt8Product<Vnni>,
                            .coded = {kCodedProduct<Vnni, 16>, kCodedProduct<Vnni, 32>, kCodedProduct<Vnni, 64>},
                            .rotated_coded = kCodedProduct<Vnni, 32, /*Rotated=*/true>,
-                           .attend = attend,
+                           .attention = Vnni ? &kVnniAttention : &kAttention,
                            .swiglu = swiglu,
                            .blend = blend,
                            .rms_norm = rms_norm,

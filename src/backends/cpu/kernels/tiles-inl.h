@@ -78,7 +78,7 @@ class PanelCursor {
   ptrdiff_t ahead_step_;
 };
 
-// Float sums in registers. Attention mixes its values with this too.
+// Float sums in registers.
 template <int Rows, int Vectors>
 struct FloatSums {
   Floats sums[Rows][Vectors];
