@@ -41,6 +41,7 @@ foreach(source IN LISTS probes)
   add_executable(${probe} ${source})
   target_link_libraries(${probe} PRIVATE minke_text)
 endforeach()
+target_link_libraries(draft_probe PRIVATE minke_cli)
 
 add_library(faults MODULE faults/faults.cpp)
 # Fortified headers define the functions that it stands in for.

@@ -57,7 +57,7 @@ std::optional<bench::LocalModel> study_model(const Settings& settings) {
     print_problems(launch.plan().problems);
     return std::nullopt;
   }
-  const auto& [model, backend, limits, memory] = *launch.plan().deployment;
+  const auto& [model, backend, limits, memory, speculation] = *launch.plan().deployment;
   return bench::LocalModel{
       .backend = backend->describe(),
       .vocabulary = model.program.vocabulary,

@@ -4,6 +4,7 @@
 
 #include "api/context.h"
 #include "cli/format_flags.h"
+#include "plan/speculation.h"
 
 namespace minke {
 namespace {
@@ -55,14 +56,16 @@ Launch::Launch(const Settings& settings, const HostFacts& host, Weightless weigh
   replan();
 
   // This asks the hub about every shard, which is not worth the wait if the model is refused anyway.
-  if (plan_.problems.empty() && !host_.elsewhere && wants_weights() && folder_->weights_are_remote()) {
-    attempt(plan_.problems, "download", [&] { download_bytes_ = folder_->check_weight_download(); });
+  if (!plan_.problems.empty() || host_.elsewhere) return;
+  for (ModelFolder* folder : remote_folders()) {
+    attempt(plan_.problems, "download", [&] { download_bytes_ += folder->check_weight_download(); });
   }
 }
 
 void Launch::fetch_weights() {
-  if (!wants_weights() || !folder_->weights_are_remote()) return;
-  if (attempt(findings_.problems, "download", [&] { folder_->fetch_weights(); })) {
+  const std::vector<ModelFolder*> folders = remote_folders();
+  if (folders.empty()) return;
+  if (attempt(findings_.problems, "download", [&] { std::ranges::for_each(folders, &ModelFolder::fetch_weights); })) {
     attempt(findings_.problems, "weights", [&] { read_weight_headers(); });
   }
   replan();
@@ -84,6 +87,14 @@ ServedModel Launch::served_model(Engine& engine) const {
   served.architectures = {deployment.model.architecture};
   std::erase_if(served.end_tokens, [&](TokenId token) { return token >= served.vocabulary; });
   return served;
+}
+
+// Those whose weights are wanted, and are still to be downloaded.
+std::vector<ModelFolder*> Launch::remote_folders() {
+  std::vector<ModelFolder*> folders{&*folder_};
+  if (draft_ && draft_->wants_weights()) folders.push_back(&draft_->folder());
+  std::erase_if(folders, [&](const ModelFolder* folder) { return !wants_weights() || !folder->weights_are_remote(); });
+  return folders;
 }
 
 void Launch::read_configs() {
@@ -108,6 +119,7 @@ void Launch::read_configs() {
   }
   if (settings_.sampling_defaults == "model") described_.sampling_defaults = read_sampling_defaults(generation);
   described_.model_type = config.text("model_type", "");
+  if (wants_draft_checkpoint(settings_)) draft_.emplace(settings_);
   config_ = config;
 }
 
@@ -133,11 +145,13 @@ void Launch::read_text() {
   text_ = load_model_text(other ? *other : *folder_, {settings_.chat_template, described_.model_type});
   described_.end_tokens.insert(described_.end_tokens.end(), text_->end_tokens.begin(), text_->end_tokens.end());
   findings_.notes.insert(findings_.notes.end(), text_->notes.begin(), text_->notes.end());
+  if (draft_) draft_->check_vocabulary(text_->tokenizer);
 }
 
 void Launch::read_weight_headers() {
   tensors_ = folder_->open_weights(scheme_);
   if (tensors_ && experts_) tensors_ = experts_->replace_experts_of(std::move(tensors_));
+  if (tensors_ && draft_ && draft_->wants_weights()) tensors_ = draft_->join(std::move(tensors_));
 }
 
 void Launch::replan() {
@@ -149,7 +163,8 @@ void Launch::replan() {
                        .host = host_,
                        .tokenizer_bytes = text_ ? text_->bytes : 0,
                        .scheme = scheme_,
-                       .experts = experts_ ? &experts_->files() : nullptr});
+                       .experts = experts_ ? &experts_->files() : nullptr,
+                       .draft_config = draft_ ? &draft_->config() : nullptr});
   }
   plan_.notes.insert(plan_.notes.end(), findings_.notes.begin(), findings_.notes.end());
   plan_.problems.insert(plan_.problems.end(), findings_.problems.begin(), findings_.problems.end());

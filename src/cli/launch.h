@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "api/served_model.h"
 #include "base/host.h"
 #include "checkpoint/ktransformers/expert_folder.h"
 #include "checkpoint/model_folder.h"
+#include "cli/draft_files.h"
 #include "options/settings.h"
 #include "plan/plan.h"
 #include "text/model_text.h"
@@ -36,6 +38,7 @@ class Launch {
 
  private:
   bool wants_weights() const { return settings_.load_format != "dummy"; }
+  std::vector<ModelFolder*> remote_folders();
   void read_configs();
   bool read_formats();
   void read_text();
@@ -49,6 +52,7 @@ class Launch {
   std::optional<Config> config_;
   Scheme scheme_;
   std::optional<ExpertFolder> experts_;
+  std::optional<DraftFiles> draft_;
   std::optional<ModelText> text_;
   std::unique_ptr<TensorFiles> tensors_;
   ServedModel described_;  // the part that the configs and the tokenizer supply

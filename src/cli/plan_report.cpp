@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/console.h"
+#include "plan/speculation.h"
 
 namespace minke {
 namespace {
@@ -32,13 +33,16 @@ Json speed_json(const PlanSpeed& speed) {
 }
 
 void add_deployment(const Deployment& deployment, Json& json) {
-  const auto& [model, backend, limits, memory] = deployment;
+  const auto& [model, backend, limits, memory, speculation] = deployment;
   Json weights = Json::array();
   for (const auto& [kind, format, bytes] : memory.weights) {
     weights.push_back({{"kind", kind_name(kind)}, {"layout", format}, {"bytes", bytes}});
   }
   json["architecture"] = model.architecture;
   json["backend"] = backend->describe();
+  json["speculation"] = nullptr;
+  if (speculation)
+    json["speculation"] = {{"drafter", drafter_name(speculation->drafter)}, {"depth", speculation->depth}};
   json["limits"] = {{"context", limits.context},
                     {"pool_tokens", limits.pages * kPageTokens},
                     {"step_tokens", limits.tokens},
@@ -60,8 +64,10 @@ void print_bytes(std::string_view label, uint64_t bytes, std::string_view remark
 }
 
 void print_deployment(const Deployment& deployment, const HostFacts& host) {
-  const auto& [model, backend, limits, memory] = deployment;
+  const auto& [model, backend, limits, memory, speculation] = deployment;
   fmt::print("{} on {}\n", model.architecture, backend->describe());
+  if (speculation)
+    fmt::print("Speculation by {}, up to {} tokens ahead\n", drafter_name(speculation->drafter), speculation->depth);
   fmt::print("Context of {} tokens, up to {} requests at once ({} at full length), up to {} tokens in a step\n\n",
              limits.context, limits.sequences, full_contexts(limits), limits.tokens);
   print_bytes("Weights", memory.weights_total());

@@ -53,20 +53,23 @@ std::unique_ptr<Executor> load(const Deployment& deployment, const TensorFiles* 
   return deployment.backend->bind(deployment.model.program, limits, *source, report);
 }
 
-EngineOptions engine_options(const Settings& settings, const StepLimits& limits) {
-  EngineOptions options{
-      .limits = limits, .prefix_cache = !settings.disable_radix_cache, .max_queued = settings.max_queued_requests};
+EngineOptions engine_options(const Settings& settings, const Deployment& deployment) {
+  EngineOptions options{.limits = deployment.limits,
+                        .prefix_cache = !settings.disable_radix_cache,
+                        .max_queued = settings.max_queued_requests,
+                        .speculation = deployment.speculation};
   if (settings.chunked_prefill_size) options.chunk_seconds.reset();
   return options;
 }
 
-// A prefill across a page boundary and a decode step, so that no user's request is the first to meet a kernel.
+// A prefill across a page boundary and a decode step with room for a draft, so that no user's request is the first to
+// meet a kernel.
 void warm_up(Engine& engine, int context) {
   log::info("Warming up: every op runs on a short prompt and a decode step");
-  Request request{.prompt = std::vector<TokenId>(std::clamp(context - 2, 1, kPageTokens + 3)),
+  Request request{.prompt = std::vector<TokenId>(std::clamp(context - 3, 1, kPageTokens + 3)),
                   .sampler = {.temperature = 1, .top_p = 0.9F},
                   .logprobs = LogprobOptions{.top = 1}};
-  request.max_new_tokens = std::min(2, context - static_cast<int>(request.prompt.size()));
+  request.max_new_tokens = std::min(3, context - static_cast<int>(request.prompt.size()));
 
   const auto finished = std::make_shared<std::promise<Update>>();
   engine.submit(std::move(request), [finished](Update update) {
@@ -140,7 +143,7 @@ int run_serve(std::span<const std::string> arguments) {
   stages.enter(stage::kLoading);
   executor = load(*plan.deployment, launch->tensors());
   stages.enter(stage::kWarmingUp);
-  engine.emplace(*executor, engine_options(settings, plan.deployment->limits));
+  engine.emplace(*executor, engine_options(settings, *plan.deployment));
   warm_up(*engine, plan.deployment->limits.context);
 
   stages.finish();

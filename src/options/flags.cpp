@@ -68,6 +68,29 @@ std::vector<Flag> engine_flags() {
   };
 }
 
+std::vector<Flag> speculation_flags() {
+  return {
+    {"--speculative-algorithm", &Settings::speculative_algorithm, "NAME",
+     "Where drafts come from: the model's MTP layer (NEXTN or EAGLE), the request's own text, or a draft model",
+     "NEXTN EAGLE NGRAM STANDALONE"},
+    {"--speculative-draft-model-path --speculative-draft-model", &Settings::speculative_draft_model_path, "MODEL",
+     "The draft model, or an export of the MTP layer"},
+    {.names = "--speculative-draft-model-revision", .member = &Settings::speculative_draft_model_revision,
+     .value = "REVISION", .help = "Its branch, tag or commit, if not main", .rare = true},
+    {.names = "--speculative-num-steps", .member = &Settings::speculative_num_steps, .value = "N",
+     .help = "The most drafts that a step checks for a request; by default 3, or 11 for NGRAM", .most = 255},
+    {.names = "--speculative-num-draft-tokens", .member = &Settings::speculative_num_draft_tokens, .value = "N",
+     .help = "The same, plus one", .least = 2, .most = 256},
+    {"--speculative-eagle-topk", &Settings::speculative_eagle_topk, "N", "Drafts form a chain, whatever this says"},
+    {.names = "--speculative-ngram-min-match-window-size", .member = &Settings::speculative_ngram_min_match_window_size,
+     .value = "N", .help = "The fewest last tokens that NGRAM must find earlier in the text; by default 1", .most = 256},
+    {.names = "--speculative-ngram-max-match-window-size", .member = &Settings::speculative_ngram_max_match_window_size,
+     .value = "N", .help = "The most that it compares; by default 32", .most = 256},
+    {"--disable-speculative-backoff", &Settings::disable_speculative_backoff, "",
+     "Always draft to the full depth, even when that is slower"},
+  };
+}
+
 std::vector<Flag> server_flags() {
   return {
     {"--config", &Settings::config, "FILE", "A YAML file of flags, which the command line overrides"},
@@ -148,8 +171,6 @@ std::vector<Flag> flags_without_effect() {
     valued("--kt-expert-placement-strategy"), valued("--kt-gpu-prefill-token-threshold"),
     bare("--kt-enable-dynamic-expert-update"), bare("--record-kt-gpu-expert-distribution"),
 
-    valued("--speculative-draft-model-path --speculative-draft-model"), valued("--speculative-num-steps"),
-    valued("--speculative-eagle-topk"), valued("--speculative-num-draft-tokens"),
     valued("--speculative-accept-threshold-single"), valued("--speculative-accept-threshold-acc"),
     valued("--speculative-draft-model-quantization"), valued("--speculative-attention-mode"),
     valued("--speculative-token-map"),
@@ -177,7 +198,7 @@ std::vector<Flag> unsupported_flags() {
     valued("--dp-size --data-parallel-size", "1"), valued("--ep-size --expert-parallel-size --ep", "1"),
     valued("--nnodes", "1"), valued("--node-rank", "0"),
     valued("--kt-lora-path"), valued("--kt-expert-lora-path"),
-    valued("--speculative-algorithm"), valued("--disaggregation-mode", "null"),
+    valued("--disaggregation-mode", "null"),
     bare("--enable-hierarchical-cache"), valued("--hicache-storage-backend"),
     bare("--enable-lora"), listed("--lora-paths"),
   };
@@ -190,6 +211,7 @@ std::span<const FlagGroup> flag_table() {
   static const std::vector<FlagGroup> table{
       {"Model", Support::Honoured, model_flags()},
       {"Engine", Support::Honoured, engine_flags()},
+      {"Speculation", Support::Honoured, speculation_flags()},
       {"Server", Support::Honoured, server_flags()},
       {"Requests", Support::Honoured, request_flags()},
       {"Without effect", Support::WithoutEffect, with_rare_flags(flags_without_effect(), Support::WithoutEffect)},

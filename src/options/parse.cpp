@@ -228,10 +228,10 @@ class ValueReader {
     if (value().empty()) throw InputError("{} needs a value that is not empty.", name_);
     if (flag_.text == TextKind::JsonObject) check_json_object(value(), name_);
     if (flag_.choices.empty()) return std::string(value());
-    if (std::string choice = lower_case(value()); list_contains(flag_.choices, choice)) return choice;
 
     std::vector<std::string> options;
     for (const std::string_view choice : split_any(flag_.choices, " ")) {
+      if (lower_case(choice) == lower_case(value())) return std::string(choice);
       options.push_back(fmt::format("{} {}", name_, choice));
     }
     throw InputError("{} {:.80} is not supported.", name_, value()).with_fix("use {}.", fmt::join(options, " or "));

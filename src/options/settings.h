@@ -38,6 +38,16 @@ struct Settings {
   bool enable_deterministic_inference = false;
   std::optional<int64_t> random_seed;
 
+  std::string speculative_algorithm;
+  std::string speculative_draft_model_path;
+  std::string speculative_draft_model_revision;
+  std::optional<int> speculative_num_steps;
+  std::optional<int> speculative_num_draft_tokens;
+  std::optional<int> speculative_eagle_topk;
+  std::optional<int> speculative_ngram_min_match_window_size;
+  std::optional<int> speculative_ngram_max_match_window_size;
+  bool disable_speculative_backoff = false;
+
   std::string host = "127.0.0.1";
   int port = 30000;  // 0 takes any free port
   std::string api_key;

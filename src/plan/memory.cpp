@@ -141,11 +141,12 @@ Sizing Sizer::measure(const Settings& settings, int context, int pages) const {
   const StepLimits limits{.tokens = tokens, .sequences = sequences, .context = context, .pages = pages};
 
   const Footprint footprint = backend_.measure(program_, limits);
+  const uint64_t hidden_states = sizeof(float) * tokens * program_.hidden_width;  // which the engine holds
   const RequestBounds requests = least_request_bounds(limits);
   MemoryPlan memory{.weights = weights_by_kind(program_, footprint),
                     .pools = footprint.pools,
                     .kv_pool = footprint.page * pages,
-                    .scratch = footprint.scratch,
+                    .scratch = footprint.scratch + hidden_states,
                     .tokenizer = tokenizer_bytes_,
                     .process = process_bytes_ + pages * kBytesPerPage,
                     .requests = requests.parsing + requests.held};

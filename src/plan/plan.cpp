@@ -11,6 +11,7 @@
 #include "backends/reference/backend.h"
 #include "base/bytes.h"
 #include "plan/self_test.h"
+#include "plan/speculation.h"
 #include "program/biases.h"
 #include "program/precision.h"
 
@@ -72,7 +73,8 @@ class Planner {
     } else {
       report_shortfall(sizing.memory.total());
     }
-    plan_.deployment.emplace(std::move(model_), std::move(backend_), sizing.limits, std::move(sizing.memory));
+    plan_.deployment.emplace(std::move(model_), std::move(backend_), sizing.limits, std::move(sizing.memory),
+                             speculation_);
     return std::move(plan_);
   }
 
@@ -135,6 +137,7 @@ class Planner {
   void describe_model() {
     const Config& config = input_.config;
     model_ = build_model(config);
+    speculation_ = plan_speculation({settings_, config, input_.draft_config, input_.tensors}, model_, plan_.notes);
     precision_ = {.assumed = dtype_named(config.text("dtype", config.text("torch_dtype", ""))).value_or(DType::BF16),
                   .dtype = dtype_named(settings_.dtype),
                   .quantization = quantization_named(settings_.quantization),
@@ -255,6 +258,7 @@ class Planner {
   const Settings& settings_;
   Plan plan_;
   Model model_;
+  std::optional<Speculation> speculation_;
   Precision precision_;
   std::unique_ptr<Backend> backend_;
   int threads_ = 1;

@@ -16,6 +16,7 @@
 #include "options/settings.h"
 #include "plan/memory.h"
 #include "plan/problem.h"
+#include "program/speculation.h"
 
 namespace minke {
 
@@ -28,6 +29,7 @@ struct PlanInput {
   std::span<const cpu::Isa> cpu_kernels = cpu::instruction_sets();
   Scheme scheme;
   const TensorFiles* experts = nullptr;  // of --kt-weight-path, which `tensors` include
+  const Config* draft_config = nullptr;  // of --speculative-draft-model-path, whose tensors they include too
 };
 
 // What `serve` binds, and how large it is.
@@ -36,6 +38,7 @@ struct Deployment {
   std::unique_ptr<Backend> backend;
   StepLimits limits;
   MemoryPlan memory;
+  std::optional<Speculation> speculation;
 };
 
 struct Plan {
