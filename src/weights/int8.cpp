@@ -75,6 +75,18 @@ void rotate(std::span<float> blocks) {
   }
 }
 
+void rotate_row(std::span<float> row) {
+  static_assert(kActivationGroup == 2 * kRotatedBlock);
+  rotate(row);
+  for (size_t start = 0; start + kActivationGroup <= row.size(); start += kActivationGroup) {
+    for (float* x = &row[start]; x < &row[start + kRotatedBlock]; ++x) {
+      const float difference = x[0] - x[kRotatedBlock];
+      x[0] = (x[0] + x[kRotatedBlock]) * kHalfRoot;
+      x[kRotatedBlock] = difference * kHalfRoot;
+    }
+  }
+}
+
 float to_weight_codes(std::span<float> row) {
   return to_codes(row, std::max(largest_magnitude_bits(row), longest_strand_bits(row, kLongestWeightStrand)));
 }

@@ -45,7 +45,7 @@ void pack_rows(const PackedMatrix& matrix, int first_row, std::span<const float>
       values = values.subspan(next.size());
       std::fill(std::ranges::copy(next, padded.begin()).out, padded.end(), 0.0F);
       if constexpr (L == Layout::Int8) {
-        int8::rotate(padded);
+        int8::rotate_row(padded);
         matrix.scales()[row] = int8::to_weight_codes(padded);
       }
       std::ranges::transform(padded, encoded.begin(), [](float value) { return encode<L>(value); });
@@ -88,7 +88,7 @@ void unpack_row(const PackedMatrix& matrix, int row, std::span<float> out) {
       for (float& value : out) value *= matrix.scales()[row];
     }
   });
-  if (format.rotated) int8::rotate(out);
+  if (format.rotated) int8::rotate_row(out);
 }
 
 }  // namespace minke

@@ -88,7 +88,7 @@ void WeightSource::read_codes(const Weight& weight, int matrix, int first_row, i
   std::vector<float> padded(out.columns);
   for (int row = 0; row < rows; ++row) {
     std::fill(std::copy_n(&numbers[row * columns], columns, padded.begin()), padded.end(), 0.0F);
-    if (weight.format.rotated) int8::rotate(padded);
+    if (weight.format.rotated) int8::rotate_row(padded);
     quantise(padded, out, row);
   }
 }

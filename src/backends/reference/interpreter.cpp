@@ -73,7 +73,7 @@ Vector load(const Weight& weight, const WeightSource& source) {
     }
     source.read(weight, row / weight.rows, row % weight.rows, numbers.first(weight.columns));
     round_to(weight.format.layout, numbers);
-    if (weight.format.rotated) int8::rotate(numbers);
+    if (weight.format.rotated) int8::rotate_row(numbers);
     if (weight.format.layout == Layout::Int8) round_to_int8(numbers, columns, int8::to_weight_codes);
   }
   return held;
@@ -187,7 +187,7 @@ Vector Interpreter::multiply(WeightId weight, int matrix, Vector x) const {
   const Weight& shape = program_.weights[weight];
   x.resize(held_columns(shape));
   const Format& format = shape.format;
-  if (format.rotated) int8::rotate(x);
+  if (format.rotated) int8::rotate_row(x);
   if (format.layout == Layout::Int8) {
     round_to_int8(x, int8::kActivationGroup, int8::to_activation_codes);
   } else if (format.is_integer()) {
@@ -233,7 +233,7 @@ void Interpreter::run(const op::Embed& op, int row) {
   const Weight& table = program_.weights[op.table];
   const float* first = &weights_[op.table][place(op.out, row).token() * held_columns(table)];
   Vector embedding(first, first + held_columns(table));
-  if (table.format.rotated) int8::rotate(embedding);
+  if (table.format.rotated) int8::rotate_row(embedding);
   write(op.out, row, embedding);
 }
 

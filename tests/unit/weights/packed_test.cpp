@@ -39,6 +39,18 @@ TEST(Int8, RotationIsTheNormalisedHadamardMatrix) {
   }
 }
 
+TEST(Int8, ARowTurnsByGroupsAndALastBlock) {
+  constexpr unsigned kGroup = int8::kActivationGroup;
+  for (unsigned one = 0; one < kGroup; ++one) {
+    std::vector<float> row(kGroup + int8::kRotatedBlock);
+    row[one] = std::sqrt(float{kGroup});
+    row[kGroup] = 8;
+    int8::rotate_row(row);
+    for (unsigned i = 0; i < row.size(); ++i)
+      ASSERT_NEAR(row[i], i >= kGroup || std::popcount(one & i) % 2 == 0 ? 1 : -1, 1e-6);
+  }
+}
+
 TEST(Int8, ZerosAndNanSurviveQuantising) {
   std::vector<float> zeros(int8::kRun);
   EXPECT_EQ(int8::to_weight_codes(zeros), 0);

@@ -65,6 +65,20 @@ HWY_INLINE void take_block(std::span<const float>& row, Floats* block) {
   if constexpr (Rotated) rotate_block(block);
 }
 
+// Likewise one block or two, as int8::rotate_row() turns them. Returns how many vectors that is.
+template <bool Rotated>
+HWY_INLINE size_t take_group(std::span<const float>& row, Floats (&group)[2 * kBlockVectors]) {
+  size_t filled = 0;
+  for (; filled < std::size(group) && !row.empty(); filled += kBlockVectors) take_block<Rotated>(row, group + filled);
+  if (!Rotated || filled < std::size(group)) return filled;
+  for (int v = 0; v < kBlockVectors; ++v) {
+    const Floats difference = hn::Sub(group[v], group[v + kBlockVectors]);
+    group[v] = hn::Mul(hn::Add(group[v], group[v + kBlockVectors]), hn::Set(kFloats, int8::kHalfRoot));
+    group[v + kBlockVectors] = hn::Mul(difference, hn::Set(kFloats, int8::kHalfRoot));
+  }
+  return filled;
+}
+
 // As integers, magnitudes keep their order and NaN is the largest, so it reaches the scale.
 HWY_INLINE Ints magnitude_bits(Floats x) { return hn::BitCast(kInts, hn::Abs(x)); }
 
@@ -144,10 +158,8 @@ HWY_INLINE void quantise_group(std::span<const Floats> values, Int8Group& group)
 inline void prepare_int8(std::span<const float> row, std::byte* operand) {
   auto* group = reinterpret_cast<Int8Group*>(operand);
   while (!row.empty()) {
-    Floats rotated[int8::kActivationGroup / kLanes];
-    size_t filled = 0;
-    for (; filled < std::size(rotated) && !row.empty(); filled += kBlockVectors) take_block<true>(row, rotated + filled);
-    quantise_group({rotated, filled}, *group++);
+    Floats rotated[2 * kBlockVectors];
+    quantise_group({rotated, take_group<true>(row, rotated)}, *group++);
   }
 }
 
@@ -156,13 +168,13 @@ template <int Run, bool Rotated>
 void prepare_runs(std::span<const float> row, std::byte* operand) {
   constexpr int kRunVectors = Run / kLanes;
   while (!row.empty()) {
-    Floats block[kBlockVectors];
-    take_block<Rotated>(row, block);
-    for (int first = 0; first < kBlockVectors; first += kRunVectors, operand += Run + sizeof(RunEnd)) {
-      const Coder coder(largest_pair_bits({block + first, kRunVectors}));
+    Floats group[2 * kBlockVectors];
+    const size_t filled = take_group<Rotated>(row, group);
+    for (size_t first = 0; first < filled; first += kRunVectors, operand += Run + sizeof(RunEnd)) {
+      const Coder coder(largest_pair_bits({group + first, kRunVectors}));
       Ints sum = hn::Zero(kInts);
       for (int v = 0; v < kRunVectors; ++v) {
-        sum = hn::Add(sum, coder.store(block[first + v], reinterpret_cast<int8_t*>(operand) + v * kLanes));
+        sum = hn::Add(sum, coder.store(group[first + v], reinterpret_cast<int8_t*>(operand) + v * kLanes));
       }
       const RunEnd end{coder.scale(), static_cast<float>(hn::ReduceSum(kInts, sum))};
       std::memcpy(operand + Run, &end, sizeof(end));
