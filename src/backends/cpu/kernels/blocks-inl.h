@@ -1,4 +1,4 @@
-// Compiled once for each instruction set, by kernels.cpp.
+// Compiled once for each instruction set, by kernels.cpp and coded.cpp.
 #if defined(MINKE_BLOCKS_TOGGLE) == defined(HWY_TARGET_TOGGLE)
 #ifdef MINKE_BLOCKS_TOGGLE
 #undef MINKE_BLOCKS_TOGGLE

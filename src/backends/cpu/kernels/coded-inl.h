@@ -1,4 +1,4 @@
-// Compiled once for each instruction set, by kernels.cpp.
+// Compiled once for each instruction set, by coded.cpp.
 #if defined(MINKE_CODED_TOGGLE) == defined(HWY_TARGET_TOGGLE)
 #ifdef MINKE_CODED_TOGGLE
 #undef MINKE_CODED_TOGGLE
@@ -99,7 +99,11 @@ HWY_NOINLINE HWY_FLATTEN void coded_tile(const CodedTile& given) {
   };
   for (; span * kSpanInputs < tile.codes.inputs; ++scales, place += sizeof(RunEnd)) {
     const ptrdiff_t end = place + tile.run;
-    add_span(true);
+    if constexpr (D == Dot::Words) {
+      add_span(true);
+    } else {
+      block.each([](Ints& sum, int, int) HWY_ATTR { sum = hn::Zero(kInts); });
+    }
 #pragma GCC unroll 1
     while (place < end) add_span(false);
 
@@ -139,34 +143,55 @@ HWY_NOINLINE HWY_FLATTEN BlockRow widen_codes(const BlockRow codes, std::byte* t
 }
 
 template <class Reader, Dot D, int MostRows>
-HWY_NOINLINE void run_coded_tiles(CodedTile tile, int rows) {
+void run_coded_tiles(CodedTile tile, int rows) {
   tile.ahead_step = divide_up<ptrdiff_t>(tile.ahead_step, divide_up(rows, MostRows));
   const ptrdiff_t share = tile.ahead_step * kBlockSpans;
   for_row_tiles<MostRows>(rows, [&]<int Rows>(int) HWY_ATTR {
-    coded_tile<Reader, D, Rows, kBlockTileVectors>(tile);
+    // Several rows, cut evenly, leave none by itself.
+    if constexpr (Rows > 1 || MostRows == 1) coded_tile<Reader, D, Rows, kBlockTileVectors>(tile);
     tile.operands += Rows;
     tile.sums += Rows * tile.sums_stride;
     tile.ahead.first += share;
   });
 }
 
+// One row has registers to read from more panels at once.
+inline constexpr int kSoloVectors = 4;
+// A few rows unpack codes as they go, in tiles of half as many. More share a widened copy.
+inline constexpr int kMostUnpackingRows = 8;
+
+// The routines for one kind of code.
+struct CodedTiles {
+  void (*solo)(const CodedTile& tile);
+  void (*few)(CodedTile tile, int rows);
+  BlockRow (*widen)(BlockRow codes, std::byte* to);  // null for whole bytes
+  void (*many)(CodedTile tile, int rows);
+};
+
 template <bool Vnni, int Bits, bool Table = false>
-void multiply_codes(const Product& product) {
+inline constexpr CodedTiles kCodedTiles = [] {
   using Reader = CodeReader<Bits, Table>;
   constexpr Dot kDot = kDotFor<Vnni, Reader::kSmall>;
-  // One row has registers to read from more panels at once.
-  constexpr int kSoloVectors = 4;
-  // A few rows unpack codes as they go, which takes registers. More share a copy.
-  constexpr int kMostRows = kDot == Dot::Portable ? 1 : kTileRows<Layout::Int8>;
-  constexpr int kMostUnpackingRows = std::min(4, kMostRows);
+  constexpr bool kPortable = kDot == Dot::Portable;
+  CodedTiles tiles{.solo = coded_tile<Reader, kDot, 1, kSoloVectors>,
+                   .many = run_coded_tiles < CodeReader<8>,
+                   kDot,
+                   kPortable ? 1 : kTileRows < Layout::Int8 >> };
+  tiles.few = tiles.many;
+  if constexpr (Bits < 8) {
+    tiles.few = run_coded_tiles < Reader, kDot, kPortable ? 1 : kMostUnpackingRows / 2 > ;
+    tiles.widen = widen_codes<Reader>;
+  }
+  return tiles;
+}();
 
+inline void multiply_by_tiles(const Product& product, const CodedTiles& tiles) {
   const Coding& coding = product.weights.shape.format.coding;
   const coded::Block shape(coding);
   const int run = coded::run_inputs(coding);
-  const int runs = coded::kBlockInputs / run;
+  const size_t operand_bytes = coded::kBlockInputs / run * (run + sizeof(RunEnd));
   const int rows = static_cast<int>(product.operands.size());
   const int vectors = rows == 1 ? kSoloVectors : kBlockTileVectors;
-  const ptrdiff_t span_bytes = divide_up(shape.bytes(), kBlockSpans);
   BlockScales scales;
   alignas(64) std::byte widened[kBlockTileVectors / kPanelVectors * kWidenedBytes];
 
@@ -176,30 +201,26 @@ void multiply_codes(const Product& product) {
                    .scales = &scales,
                    .run = run,
                    .operands = product.operands.data(),
-                   .operand_offset = input / coded::kBlockInputs * runs * (run + sizeof(RunEnd)),
+                   .operand_offset = input / coded::kBlockInputs * operand_bytes,
                    .sums = product.sums + column,
                    .sums_stride = static_cast<size_t>(product.columns),
                    .ahead = {block.first + ahead, block.panel_stride},
-                   .ahead_step = span_bytes};
-    if (rows == 1) return coded_tile<Reader, kDot, 1, kSoloVectors>(tile);
-    if constexpr (Bits < 8) {
-      if (rows <= 2 * kMostUnpackingRows) return run_coded_tiles<Reader, kDot, kMostUnpackingRows>(tile, rows);
-      tile.codes = widen_codes<Reader>(tile.codes, widened);
-    }
-    run_coded_tiles<CodeReader<8>, kDot, kMostRows>(tile, rows);
+                   .ahead_step = divide_up(shape.bytes(), kBlockSpans)};
+    if (rows == 1) return tiles.solo(tile);
+    if (rows <= kMostUnpackingRows) return tiles.few(tile, rows);
+    if (tiles.widen != nullptr) tile.codes = tiles.widen(tile.codes, widened);
+    tiles.many(tile, rows);
   });
 }
 
 template <bool Vnni>
-void multiply_coded(const Product& product) {
-  const Coding& coding = product.weights.shape.format.coding;
-  if (coding.levels == Coding::Levels::Iq4) return multiply_codes<Vnni, 4, true>(product);
-  if (coding.bits == 2) return multiply_codes<Vnni, 2>(product);
-  if (coding.bits == 3) return multiply_codes<Vnni, 3>(product);
-  if (coding.bits == 4) return multiply_codes<Vnni, 4>(product);
-  if (coding.bits == 5) return multiply_codes<Vnni, 5>(product);
-  if (coding.bits == 6) return multiply_codes<Vnni, 6>(product);
-  multiply_codes<Vnni, 8>(product);
+const CodedTiles& tiles_for(const Coding& coding) {
+  if (coding.levels == Coding::Levels::Iq4) return kCodedTiles<Vnni, 4, true>;
+  if (coding.bits == 2) return kCodedTiles<Vnni, 2>;
+  if (coding.bits == 3) return kCodedTiles<Vnni, 3>;
+  if (coding.bits == 4) return kCodedTiles<Vnni, 4>;
+  if (coding.bits == 5) return kCodedTiles<Vnni, 5>;
+  return coding.bits == 6 ? kCodedTiles<Vnni, 6> : kCodedTiles<Vnni, 8>;
 }
 
 }  // namespace minke::cpu::HWY_NAMESPACE

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 
-#include "backends/cpu/kernels/coded-inl.h"
 #include "backends/cpu/kernels/fp8-inl.h"
 #include "backends/cpu/kernels/operands-inl.h"
 
@@ -70,6 +69,10 @@ inline constexpr ProductKernel kFloatProduct{int8::kActivationGroup * sizeof(flo
 
 template <bool Vnni>
 inline constexpr ProductKernel kInt8Product{sizeof(Int8Group), prepare_int8, multiply_as<Layout::Int8, Vnni>};
+
+// From coded.cpp.
+template <bool Vnni>
+void multiply_coded(const Product& product);
 
 template <bool Vnni, int Run, bool Rotated = false>
 inline constexpr ProductKernel kCodedProduct{int8::kActivationGroup / Run * (Run + sizeof(RunEnd)),
