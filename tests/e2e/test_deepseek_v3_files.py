@@ -91,7 +91,10 @@ def few_open_files():
 
 
 def test_the_whole_checkpoint_passes_the_header_checks_in_two_seconds(shared_data, tmp_path):
-    """A tensor that is missing, misshapen or left over is a problem, so minke expects just these."""
+    """A tensor that is missing, misshapen or left over is a problem, so minke expects just these.
+
+    Only the MTP layer's copies of the embedding and the head go unused.
+    """
     published = shared_data / "configs" / "DeepSeek-V3"
     config = json.loads((published / "config.json").read_text())
     tensors = manifest(config)
@@ -99,12 +102,12 @@ def test_the_whole_checkpoint_passes_the_header_checks_in_two_seconds(shared_dat
     assert sum(size(*tensor) for tensor in tensors.values()) == 688_574_839_360
     write_checkpoint(tmp_path, config, tensors, 163)
 
-    flags = ["--skip-tokenizer-init"]
+    flags = ["--skip-tokenizer-init", "--speculative-algorithm", "NEXTN"]
     start = time.monotonic()
     report = plan(tmp_path, *flags, preexec_fn=few_open_files)
     assert time.monotonic() - start < 2
     assert {problem["code"] for problem in report["problems"]} <= {"memory"}
-    assert "MTP" not in " ".join(report["notes"])
+    assert report["speculation"]["drafter"] == "MTP"
     assert 1 <= report["host"]["weights_bytes"] / 688_574_839_360 <= 1.05
     assert report["host"]["weights"] == plan(published, *flags)["host"]["weights"]
 

@@ -75,7 +75,7 @@ Encoding read_compressed_weights(const Config& weights, Coding::Scales scales) {
                     .fp8 = type == "float",
                     .scales = scales,
                     .zero_points = !weights.flag("symmetric", true)};
-  if (!(encoding.fp8 && encoding.bits == 8) && !(type == "int" && (encoding.bits == 4 || encoding.bits == 8))) {
+  if (!list_contains("float8 int8 int4", fmt::format("{}{}", type, encoding.bits))) {
     refuse(fmt::format("{}-bit weights of the type {}", encoding.bits, type));
   }
   const Json order = weights.json().value("actorder", Json());
