@@ -6,12 +6,12 @@ import shutil
 
 import pytest
 import torch
-from support import ktransformers, quantised
+from support import ktransformers, mtp, quantised
 from support.checkpoints import COMMON, make_checkpoint
 from support.gguf_files import Conversion, Type
 from support.hub import MockHub, isolated_environment
 from support.parity import faults, trace
-from support.quantised import Export, copy_with, edit_json, read_tensors
+from support.quantised import Export, copy_with, edit_json, read_tensors, write_shards
 from support.server import Server, plan, refusal
 
 # Widths that divide into groups and tiles.
@@ -306,3 +306,26 @@ def test_a_description_may_be_inlined_in_the_config(export, tmp_path):
     edit_json(folder / "config.json", quantization_config=json.loads(description.read_text()))
     description.unlink()
     assert few_logprobs(folder) == few_logprobs(export("modelslim").folder)
+
+
+def test_an_mtp_layer_that_was_appended_unquantised_drafts(tmp_path):
+    whole = mtp.make_mtp_checkpoint(tmp_path / "whole", "bfloat16")
+    folder = quantised.modelslim(mtp.without_layer(whole, shutil.copytree(whole, tmp_path / "main")), tmp_path).folder
+    drafting = ["--speculative-algorithm", "NEXTN"]
+    assert "MTP" in notes(folder, *drafting)
+
+    layer = {name: tensor for name, tensor in read_tensors(whole).items() if name.startswith(mtp.LAYER)}
+    write_shards(folder, layer, stem="mtp-1")
+    assert plan(folder, *drafting)["speculation"]["drafter"] == "MTP"
+
+    def output(*flags):
+        with Server(folder, *SMALL, "--enable-deterministic-inference", *flags) as server:
+            return server.generate(input_ids=[5, 6, 7], sampling_params={"max_new_tokens": 16})["output_ids"]
+
+    assert output(*drafting) == output()
+
+
+def test_kimis_four_bit_experts_are_sized_from_its_config(shared_data):
+    weights = plan(shared_data / "configs" / "Kimi-K2.5")["host"]["weights"]
+    quantised_kinds = {kind["kind"]: kind["bytes"] for kind in weights if "float" not in kind["layout"]}
+    assert quantised_kinds == {"experts": 60 * 384 * 3 * 7168 * 2048 * 4.5 / 8}
