@@ -25,7 +25,8 @@ struct TensorInfo {
   uint32_t file = 0;    // which of the checkpoint's files
   uint64_t offset = 0;  // of the first byte in that file
   uint64_t bytes = 0;
-  Coding coding;  // if it is Coded
+  Coding coding;             // if it is Coded
+  bool dequantised = false;  // F32 that is worked out from a file's codes
 };
 
 // The tensors of a checkpoint, whatever its file format. Opening one reads and checks the headers only.

@@ -159,7 +159,7 @@ class Planner {
   void check_weights() {
     if (input_.tensors == nullptr) return;
     if (input_.scheme.adds_biases()) attach_biases(model_.program, *input_.tensors);
-    check_tensors(model_.program, *input_.tensors);
+    check_tensors(model_.program, *input_.tensors, input_.config.name());
   }
 
   void check_context() {

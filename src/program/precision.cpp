@@ -43,7 +43,7 @@ class FormatChooser {
     const std::vector<Format> formats = formats_of_parts(weight);
     Format format = formats.size() == 1 ? formats.front() : Format();
     if (const std::optional<Format> smaller = requantised(weight.kind, format)) return *smaller;
-    if (format.layout == Layout::Coded) format = quantised(weight.kind, format);
+    if (format.layout == Layout::Coded || was_quantised(weight)) format = quantised(weight.kind, format);
     if (format.layout == Layout::F32 && precision_.dtype) format = float_format(*precision_.dtype);
     // A router's rounding could change which experts are chosen.
     format.bf16_activations =
@@ -65,6 +65,11 @@ class FormatChooser {
     if (!coding) return float_format(precision_.assumed);
     coding = coded::packed_form(*coding, static_cast<int>(part.shape.back()));
     return coding ? Format{Layout::Coded, *coding} : Format();
+  }
+
+  bool was_quantised(const Weight& weight) const {
+    const TensorInfo* tensor = files_ != nullptr ? files_->find(weight.matrices.front().front().tensor) : nullptr;
+    return tensor != nullptr && tensor->dequantised;
   }
 
   // Without repeats.
@@ -106,19 +111,21 @@ CacheType narrow_cache_type(const Program& program) {
   return std::ranges::any_of(program.weights, is_quantised) ? CacheType::Int16 : CacheType::BF16;
 }
 
-void check_part(const WeightPart& part, const TensorFiles& files) {
+constexpr const char* kCheckPairing = "check that the config and the weights are of the same model.";
+
+void check_part(const WeightPart& part, const TensorFiles& files, std::string_view config) {
   const TensorInfo* tensor = files.find(part.tensor);
   if (tensor == nullptr) {
-    throw InputError("The checkpoint has no tensor {}, which config.json calls for.", part.tensor)
-        .with_fix("check that config.json and the weights are of the same model.");
+    throw InputError("The checkpoint has no tensor {}, which {} calls for.", part.tensor, config)
+        .with_fix(kCheckPairing);
   }
   if (tensor->dtype == DType::Other) {
     throw InputError("Tensor {} is stored as {}, which minke does not read.", part.tensor, tensor->dtype_name)
         .with_fix(kReadableFormats);
   }
   if (tensor->shape != part.shape) {
-    throw InputError("Tensor {} has shape {}, but config.json calls for {}.", part.tensor, tensor->shape, part.shape)
-        .with_fix("check that config.json and the weights are of the same model.");
+    throw InputError("Tensor {} has shape {}, but {} calls for {}.", part.tensor, tensor->shape, config, part.shape)
+        .with_fix(kCheckPairing);
   }
 }
 
@@ -140,12 +147,12 @@ void choose_layouts(Program& program, const Precision& precision, const TensorFi
       float32_model || precision.dtype == DType::F32 ? CacheType::F32 : narrow_cache_type(program));
 }
 
-void check_tensors(const Program& program, const TensorFiles& files) {
+void check_tensors(const Program& program, const TensorFiles& files, std::string_view config) {
   std::unordered_set<std::string_view> used;
   for (const Weight& weight : program.weights) {
     for (const auto& parts : weight.matrices) {
       for (const WeightPart& part : parts) {
-        check_part(part, files);
+        check_part(part, files, config);
         used.insert(part.tensor);
       }
     }
@@ -153,8 +160,8 @@ void check_tensors(const Program& program, const TensorFiles& files) {
   for (const TensorInfo& tensor : files.tensors()) {
     const auto names_it = [&](const std::string& spare) { return tensor.name.contains(spare); };
     if (used.contains(tensor.name) || std::ranges::any_of(program.spare_tensors, names_it)) continue;
-    throw InputError("The checkpoint has a tensor {} that the model in config.json has no use for.", tensor.name)
-        .with_fix("check that config.json and the weights are of the same model.");
+    throw InputError("The checkpoint has a tensor {} that the model in {} has no use for.", tensor.name, config)
+        .with_fix(kCheckPairing);
   }
 }
 

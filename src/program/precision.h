@@ -24,7 +24,7 @@ struct Precision {
 void choose_layouts(Program& program, const Precision& precision, const TensorFiles* files);
 
 // Throws an InputError naming a tensor that is missing, misshapen or of an unknown type, or one that the program would
-// leave unused although it might matter.
-void check_tensors(const Program& program, const TensorFiles& files);
+// leave unused although it might matter. `config` names the file that describes the model.
+void check_tensors(const Program& program, const TensorFiles& files, std::string_view config = "config.json");
 
 }  // namespace minke

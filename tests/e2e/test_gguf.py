@@ -30,6 +30,8 @@ MODELS = {
     "qwen3_moe": {"head_dim": 64, "moe_intermediate_size": 256, "mlp_only_layers": []},
     "deepseek_v2": LATENT,
     "deepseek_v3": {**LATENT, "q_lora_rank": 64},
+    "deepseek_v32": {**LATENT, "q_lora_rank": 64},
+    "glm_moe_dsa": {**LATENT, "q_lora_rank": 64, "indexer_types": ["full", "shared"]},
 }
 # The flags, and the arithmetic whose error they are allowed.
 FLOAT32 = (["--dtype", "float32"], "float32")
@@ -39,8 +41,8 @@ DEFAULT = ([], "int8")
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     @functools.cache
-    def make(architecture, **changes):
-        sizes = SIZES | MODELS[architecture] | changes
+    def make(architecture):
+        sizes = SIZES | MODELS[architecture]
         return make_checkpoint(tmp_path_factory.mktemp(architecture), architecture, "float32", **sizes)
 
     return make
@@ -65,7 +67,8 @@ def assert_matches(conversion, file, *modes):
 def test_each_type_matches_its_dequantised_weights(source, tmp_path, kind):
     conversion = Conversion(source("llama"), tmp_path / "weights", [kind])
     assert {stored for blocks, stored in conversion.tensors.values() if blocks.ndim > 1} == {kind}
-    assert_matches(conversion, conversion.write(tmp_path / "model.gguf"), FLOAT32, DEFAULT)
+    file = conversion.write(tmp_path / "model.gguf")
+    assert_matches(conversion, file, FLOAT32, ([], "bfloat16") if kind in TYPES[:3] else DEFAULT)
 
 
 @pytest.mark.parametrize("architecture", MODELS)
@@ -91,9 +94,22 @@ def test_the_layouts_of_latent_attention_agree(source, tmp_path):
     assert served_trace(fused.write(tmp_path / "all-three.gguf")).logprobs.equal(expected)
 
 
-def test_quantised_kv_b_matches(source, tmp_path):
-    conversion = Conversion(source("deepseek_v3"), tmp_path / "weights", [Type.Q4_K], fused_latent=True)
-    assert_matches(conversion, conversion.write(tmp_path / "model.gguf"), FLOAT32, DEFAULT)
+def test_quantised_kv_b_matches_and_takes_the_same_memory_in_either_layout(source, tmp_path):
+    fused = Conversion(source("deepseek_v3"), tmp_path / "fused", [Type.Q8_0], fused_latent=True)
+    split = Conversion(source("deepseek_v3"), tmp_path / "split", [Type.Q8_0])
+    files = [fused.write(tmp_path / "fused.gguf"), split.write(tmp_path / "split.gguf")]
+    assert_matches(fused, files[0], FLOAT32, DEFAULT)
+    assert plan(files[0])["host"]["weights"] == plan(files[1])["host"]["weights"]
+
+
+def test_deepseek_v32_chats_without_a_template(source, tmp_path):
+    conversion = Conversion(source("deepseek_v32"), tmp_path / "weights", [Type.Q8_0])
+    with Server(conversion.write(tmp_path / "model.gguf", {"tokenizer.chat_template": None})) as server:
+        body = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+        usage = server.client.post("/v1/chat/completions", json=body).json()["usage"]
+        prompt = "<｜begin▁of▁sentence｜><｜User｜>Hi<｜Assistant｜></think>"
+        counted = server.client.post("/tokenize", json={"prompt": prompt, "add_special_tokens": False}).json()
+        assert usage["prompt_tokens"] == counted["count"]
 
 
 @pytest.mark.parametrize(
@@ -114,9 +130,13 @@ def test_keys_that_older_files_lack_take_the_models_values(tmp_path, architectur
     assert_matches(conversion, conversion.write(tmp_path / "model.gguf", lacking), FLOAT32)
 
 
-@pytest.mark.parametrize("kind", TYPES[1:], ids=lambda kind: kind.name)
-def test_weights_take_little_more_memory_than_the_file(source, tmp_path, kind):
-    conversion = Conversion(source("qwen3_moe"), tmp_path / "weights", [kind])
+@pytest.mark.parametrize(
+    ("architecture", "types"),
+    [*(("qwen3_moe", [kind]) for kind in TYPES), ("qwen3_moe", TYPES), ("llama", TYPES)],
+    ids=lambda value: value if isinstance(value, str) else value[0].name if len(value) == 1 else "mixed",
+)
+def test_weights_take_little_more_memory_than_the_file(source, tmp_path, architecture, types):
+    conversion = Conversion(source(architecture), tmp_path / "weights", types)
     file = conversion.write(tmp_path / "model.gguf")
     assert plan(file)["host"]["weights_bytes"] <= 1.15 * file.stat().st_size
 
@@ -223,7 +243,9 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(llama, tmp_path, case
     ],
 )
 def test_keys_that_do_not_fit_are_refused(llama, tmp_path, changes, cause):
-    assert cause in refusal(llama.write(tmp_path / "model.gguf", changes))
+    message = refusal(llama.write(tmp_path / "odd.gguf", changes))
+    assert "odd.gguf" in message
+    assert cause in message
 
 
 def test_missing_and_misplaced_parts_are_refused(llama, tmp_path):

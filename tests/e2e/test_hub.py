@@ -1,5 +1,6 @@
 """Downloads from a mock hub, and the cache that minke shares with huggingface_hub."""
 
+import base64
 import fcntl
 import json
 import shutil
@@ -52,6 +53,15 @@ def test_downloads_only_what_it_needs_at_one_commit_and_then_needs_no_network(hu
     assert len([seen for seen in hub.seen if seen.revision != COMMIT]) <= 2
     assert {seen.revision for seen in hub.seen if seen.method == "GET"} == {COMMIT}
 
+    hub.seen.clear()
+    serve(env)
+    assert hub.seen == []
+
+
+def test_a_tiktoken_vocabulary_is_downloaded_in_place_of_tokenizer_json(hub, env):
+    del hub.files["tokenizer.json"], hub.files["tokenizer_config.json"]
+    hub.files["tiktoken.model"] = b"".join(b"%s %d\n" % (base64.b64encode(bytes([i])), i) for i in range(256))
+    serve(env)
     hub.seen.clear()
     serve(env)
     assert hub.seen == []

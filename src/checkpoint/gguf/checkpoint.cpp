@@ -83,6 +83,16 @@ Checkpoint::Checkpoint(std::vector<std::unique_ptr<WeightFile>> files) : files_(
   }
 }
 
+const StoredTensor* Checkpoint::find(std::string_view name) const {
+  const auto found = tensors_.find(name);
+  return found == tensors_.end() ? nullptr : &found->second;
+}
+
+const StoredTensor& Checkpoint::require(std::string_view name) const {
+  if (const StoredTensor* tensor = find(name)) return *tensor;
+  throw InputError("{} has no tensor {}.", file(0).name(), name);
+}
+
 Metadata Checkpoint::read_header(uint32_t index) {
   const WeightFile& source = file(index);
   Cursor cursor(source, 0);

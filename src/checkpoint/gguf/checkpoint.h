@@ -32,7 +32,11 @@ class Checkpoint {
   const WeightFile& file(uint32_t index) const { return *files_[index]; }
   const std::string& name() const { return file(0).name(); }
   const Metadata& metadata() const { return *metadata_; }
+
   const Tensors& tensors() const { return tensors_; }
+  const StoredTensor* find(std::string_view name) const;
+  // Throws an InputError if there is no such tensor.
+  const StoredTensor& require(std::string_view name) const;
 
   const std::string& architecture() const { return architecture_; }
   // The full name of one of the architecture's keys, such as block_count.

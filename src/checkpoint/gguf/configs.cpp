@@ -47,9 +47,8 @@ class ConfigWriter {
     return keys_.number(checkpoint_.key(key), fallback);
   }
 
-  const StoredTensor* tensor(std::string_view name) const {
-    const auto found = checkpoint_.tensors().find(name);
-    return found == checkpoint_.tensors().end() ? nullptr : &found->second;
+  bool layer_has(int layer, std::string_view tensor) const {
+    return checkpoint_.find(fmt::format("blk.{}.{}", layer, tensor)) != nullptr;
   }
 
   void refuse_unknown_features() const {
@@ -67,11 +66,9 @@ class ConfigWriter {
   }
 
   void write_decoder() {
-    const StoredTensor* embedding = tensor("token_embd.weight");
-    if (embedding == nullptr) throw InputError("{} has no tensor token_embd.weight.", checkpoint_.name());
     const int drafting = count("nextn_predict_layers", 0);
-    json_["vocab_size"] = embedding->shape.front();
-    json_["tie_word_embeddings"] = tensor("output.weight") == nullptr;
+    json_["vocab_size"] = checkpoint_.require("token_embd.weight").shape.front();
+    json_["tie_word_embeddings"] = checkpoint_.find("output.weight") == nullptr;
     json_["num_hidden_layers"] = count("block_count") - drafting;
     json_["num_nextn_predict_layers"] = drafting;
     json_["hidden_size"] = count("embedding_length");
@@ -96,11 +93,13 @@ class ConfigWriter {
                                        {"attention_factor", "yarn_attn_factor"}}) {
       if (const std::string key = std::string("rope.scaling.") + theirs; has(key)) rope[ours] = number(key);
     }
-    if (const StoredTensor* divisors = tensor("rope_freqs.weight")) rope["frequency_divisors"] = read_vector(*divisors);
+    if (const StoredTensor* divisors = checkpoint_.find("rope_freqs.weight")) {
+      rope["frequency_divisors"] = read_divisors(*divisors);
+    }
   }
 
   // Llama 3's scaling is stored as its result.
-  std::vector<float> read_vector(const StoredTensor& stored) const {
+  std::vector<float> read_divisors(const StoredTensor& stored) const {
     const WeightFile& file = checkpoint_.file(stored.file);
     if (type_name(stored.type) != "F32" || stored.bytes > 1 << 16) file.fail("rope_freqs.weight is no short F32 list");
     std::vector<float> numbers(stored.bytes / sizeof(float));
@@ -114,7 +113,7 @@ class ConfigWriter {
     json_["num_key_value_heads"] = count("attention.head_count_kv", count("attention.head_count"));
     json_["head_dim"] = widths.key;
     json_["partial_rotary_factor"] = 1.0 * widths.rotated / std::max(widths.key, 1);
-    json_["attention_bias"] = tensor("blk.0.attn_output.bias") != nullptr;
+    json_["attention_bias"] = layer_has(0, "attn_output.bias");
   }
 
   void write_qwen_experts() {
@@ -146,8 +145,7 @@ class ConfigWriter {
   void write_routing() {
     constexpr int kSoftmax = 1;
     constexpr int kSigmoid = 2;
-    const bool biased =
-        tensor(fmt::format("blk.{}.exp_probs_b.bias", count("leading_dense_block_count", 0))) != nullptr;
+    const bool biased = layer_has(count("leading_dense_block_count", 0), "exp_probs_b.bias");
     const int gating = count("expert_gating_func", biased ? kSigmoid : kSoftmax);
     if (gating != kSoftmax && gating != kSigmoid) {
       throw InputError("{} scores its experts by function {}, and minke knows 1 (softmax) and 2 (sigmoid).",
@@ -177,10 +175,24 @@ class ConfigWriter {
   void write_indexer() {
     const bool glm = checkpoint_.architecture() == "glm-dsa";
     json_["model_type"] = glm ? "glm_moe_dsa" : "deepseek_v32";
-    json_["indexer_rope_interleave"] = glm;
     json_["index_n_heads"] = count("attention.indexer.head_count");
     json_["index_head_dim"] = count("attention.indexer.key_length");
     json_["index_topk"] = count("attention.indexer.top_k");
+    json_["index_topk_pattern"] = indexer_pattern();
+  }
+
+  // F for a layer with an indexer of its own, and S for one that shares the choice of the layer before.
+  std::string indexer_pattern() const {
+    std::string pattern;
+    if (has("attention.indexer.types")) {
+      for (const double own : keys_.numbers(checkpoint_.key("attention.indexer.types")))
+        pattern += own != 0 ? 'F' : 'S';
+      return pattern;
+    }
+    for (int layer = 0; layer_has(layer, "attn_norm.weight"); ++layer) {
+      pattern += layer_has(layer, "indexer.attn_k.weight") ? 'F' : 'S';
+    }
+    return pattern;
   }
 
   const Checkpoint& checkpoint_;

@@ -43,9 +43,10 @@ struct Block {
 
 // Bit i of two bytes becomes bit 4 of lane i.
 Bytes fifth_bits(const uint8_t* bits) {
+  using Halves = uint64_t __attribute__((vector_size(16)));
   constexpr uint64_t kEveryByte = 0x0101010101010101;
   constexpr Bytes kOwnBit{1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
-  const auto repeated = std::bit_cast<Bytes>(std::array{bits[0] * kEveryByte, bits[1] * kEveryByte});
+  const auto repeated = std::bit_cast<Bytes>(Halves{bits[0] * kEveryByte, bits[1] * kEveryByte});
   return std::bit_cast<Bytes>((repeated & kOwnBit) != 0) & 16;
 }
 

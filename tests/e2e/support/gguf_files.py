@@ -10,7 +10,13 @@ import numpy as np
 from gguf import GGMLQuantizationType as Type
 from safetensors.numpy import load_file, save_file
 
-ARCHITECTURES = {"qwen3_moe": "qwen3moe", "deepseek_v2": "deepseek2", "deepseek_v3": "deepseek2"}
+ARCHITECTURES = {
+    "qwen3_moe": "qwen3moe",
+    "deepseek_v2": "deepseek2",
+    "deepseek_v3": "deepseek2",
+    "deepseek_v32": "deepseek32",
+    "glm_moe_dsa": "glm-dsa",
+}
 
 # The package only dequantises these, so their blocks are random. Where each has its factor and its factor of minima.
 FACTORS = {
@@ -144,10 +150,10 @@ class Conversion:
     Matrices take the `types` in turn, passing over those whose blocks do not fit their width. Q8_0 or F16 is left.
     """
 
-    def __init__(self, source, folder, types, fused_latent=False, fused_experts=False, architecture=None):
+    def __init__(self, source, folder, types, fused_latent=False, fused_experts=False):
         self.folder = shutil.copytree(source, folder)
         self._config = config = json.loads((source / "config.json").read_text())
-        self.architecture = architecture or ARCHITECTURES.get(config["model_type"], config["model_type"])
+        self.architecture = ARCHITECTURES.get(config["model_type"], config["model_type"])
         self.keys = model_keys(config, fused_latent) | tokenizer_keys(
             json.loads((source / "tokenizer.json").read_text()), "gpt-2"
         )
@@ -188,7 +194,7 @@ class Conversion:
     def _store(self, name, tensor):
         """Returns what the stored tensor dequantises to."""
         kind = Type.F32
-        if tensor.ndim > 1 and not name.endswith("mlp.gate.weight"):
+        if tensor.ndim > 1 and not name.endswith(("mlp.gate.weight", "weights_proj.weight")):
             fitting = [*self._types, Type.Q8_0, Type.F16]
             kind = next(kind for kind in fitting if tensor.shape[-1] % gguf.GGML_QUANT_SIZES[kind][0] == 0)
             self._types.sort(key=kind.__eq__)
