@@ -237,6 +237,7 @@ class Connection final : public Wire, public std::enable_shared_from_this<Connec
   }
 
   void dispatch() {
+    input_.shrink_to_fit();
     call_->open(std::move(parser_->get().body()));
     shared_.handler->handle(begin_answer(true));
   }

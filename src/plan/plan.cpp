@@ -55,11 +55,14 @@ class Planner {
 
   Plan run() && {
     if (!settings_.without_effect.empty()) note("Without effect: {}.", fmt::join(settings_.without_effect, ", "));
-    const bool has_backend = attempt(plan_.problems, "device", [&] { choose_backend(); });
+    // Where the fix is to leave a flag out, planning goes on without it, and so checks that fix.
+    if (!attempt(plan_.problems, "device", [&] { choose_backend(); })) {
+      settings_.cpu_isa = "auto";
+      backend_ = cpu_backend(settings_.cpu_isa);
+    }
     if (!attempt(plan_.problems, "model", [&] { describe_model(); })) return std::move(plan_);
     attempt(plan_.problems, "weights", [&] { check_weights(); });
-    const bool has_context = attempt(plan_.problems, "context", [&] { check_context(); });
-    if (!has_backend || !has_context) return std::move(plan_);
+    if (!attempt(plan_.problems, "context", [&] { check_context(); })) settings_.context_length.reset();
 
     const auto lay_out = [&] { choose_layouts(model_.program, precision_, input_.tensors); };
     if (!attempt(plan_.problems, "weights", lay_out)) return std::move(plan_);
@@ -169,8 +172,7 @@ class Planner {
     }
     throw InputError("--context-length {} is more than the {} positions that the model was made for.",
                      *settings_.context_length, model_.context)
-        .with_fix("use --context-length {}, or extend the model's RoPE with --json-model-override-args.",
-                  model_.context);
+        .with_fix("leave out --context-length, or extend the model's RoPE with --json-model-override-args.");
   }
 
   void note_ignored_dtype() {
@@ -216,6 +218,12 @@ class Planner {
                               fix_for_shortfall()});
   }
 
+  Program laid_out(const Precision& precision) const {
+    Program program = model_.program;
+    choose_layouts(program, precision, input_.tensors);
+    return program;
+  }
+
   // Each change that it offers has been planned, and fits.
   std::string fix_for_shortfall() const {
     std::vector<std::string> fixes;
@@ -238,14 +246,23 @@ class Planner {
       chunked.chunked_prefill_size.reset();
       offer("leave out --chunked-prefill-size", model_.program, chunked);
     }
+    if (settings_.max_running_requests) {
+      Settings fewer = settings_;
+      fewer.max_running_requests.reset();
+      offer("leave out --max-running-requests", model_.program, fewer);
+    }
+    if (settings_.context_length && precision_.cache != CacheType::Int8) {
+      Precision narrower = precision_;
+      narrower.cache = CacheType::Int8;
+      offer("add --kv-cache-dtype int8", laid_out(narrower), settings_);
+    }
     std::string remark;
     // Fewer bits are offered only if nothing else would do.
     for (const auto& [name, quantization] : kQuantizations) {
       if (quantization <= precision_.quantization || (quantization == Quantization::W4A8 && !fixes.empty())) continue;
-      Program quantised = model_.program;
       Precision smaller = precision_;
       smaller.quantization = quantization;
-      choose_layouts(quantised, smaller, input_.tensors);
+      const Program quantised = laid_out(smaller);
       const uint64_t needed = offer(fmt::format("add --quantization {}", name), quantised, settings_);
       if (fixes.empty()) offer_shorter_context(fmt::format("add --quantization {} and ", name), quantised);
       remark = fmt::format("; even with --quantization {} this one needs {}", name, format_bytes(needed));
@@ -255,7 +272,7 @@ class Planner {
   }
 
   const PlanInput& input_;
-  const Settings& settings_;
+  Settings settings_;
   Plan plan_;
   Model model_;
   std::optional<Speculation> speculation_;

@@ -11,7 +11,7 @@ namespace minke {
 
 // A reason not to start.
 struct Problem {
-  std::string code;  // stable, for scripts; docs/models.md lists them
+  std::string code;  // stable, for scripts; docs/starting.md lists them
   std::string message;
   std::string fix;  // empty if the message says it all
 };

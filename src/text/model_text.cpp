@@ -94,7 +94,7 @@ ChatTemplate choose_template(ChatTemplateSpec chat, const TemplateChoice& choice
 }
 
 ModelText assemble(TokenizerSpec spec, const ChatTemplateSpec& chat, const TemplateChoice& choice) {
-  const uint64_t bytes = (2 << 20) + 32 * (spec.vocabulary.size() + spec.merges.size());
+  const uint64_t bytes = (1 << 20) + 32 * (spec.vocabulary.size() + spec.merges.size());
   ModelText text{
       .tokenizer = Tokenizer(std::move(spec)), .chat_template = choose_template(chat, choice), .bytes = bytes};
   for (const auto& [name, spelling] : chat.special_tokens) {

@@ -34,8 +34,10 @@ def test_the_flags_page_is_current():
     assert (REPOSITORY / "docs/flags.md").read_text() == run_minke("serve", "--help=markdown").stdout
 
 
-def test_every_flag_in_the_docs_is_known():
-    named = set(re.findall(r"(?<![\w-])--[a-z][\w-]+", (REPOSITORY / "docs/models.md").read_text())) - {"--json"}
+@pytest.mark.parametrize("page", ["models", "starting", "migrating-from-sglang"])
+def test_every_flag_in_the_docs_is_known(page):
+    text = (REPOSITORY / f"docs/{page}.md").read_text()
+    named = set(re.findall(r"(?<![\w-])--[a-z][\w-]+", text)) - {"--json", "--host-facts", "--dp", "--mem-fraction"}
     assert named <= set(re.findall(r"--[\w-]+", (REPOSITORY / "docs/flags.md").read_text()))
 
 

@@ -3,6 +3,7 @@
 import base64
 import fcntl
 import json
+import resource
 import shutil
 import time
 from urllib.parse import urlsplit
@@ -112,6 +113,13 @@ def test_memory_and_disk_are_checked_before_any_weight(hub, env):
     hub.false_headers[WEIGHTS] = {"X-Linked-Size": 2**48}
     assert "needs 256.0 TiB of disk" in refusal(MODEL, env=env)
     assert hub.downloads() == []
+
+
+def test_a_disk_that_fills_during_a_download_is_named_and_the_next_run_carries_on(hub, env):
+    room = len(hub.files[WEIGHTS]) // 2
+    words = refusal(MODEL, env=env, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
+    assert "cannot be written: File too large" in words
+    serve(env)
 
 
 def test_a_broken_download_carries_on(hub, env):

@@ -1,19 +1,11 @@
 """The plan against the peak that the kernel reports."""
 
+import http.client
 import json
-import re
-from pathlib import Path
 
 import pytest
-from support.server import Server, plan
-
-
-def dummy(**config):
-    return ["--load-format", "dummy", "--json-model-override-args", json.dumps(config)]
-
-
-def peak_bytes(server):
-    return int(re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{server.process.pid}/status").read_text())[1]) * 1024
+from support.faults import peak_bytes
+from support.server import Server, dummy, plan
 
 
 @pytest.mark.parametrize(
@@ -35,3 +27,17 @@ def test_the_peak_under_a_full_pool_is_within_a_tenth_of_the_plan(request, model
         replies = server.generate(input_ids=prompts, sampling_params={"max_new_tokens": 8, "ignore_eos": True})
         assert [len(reply["output_ids"]) for reply in replies] == [8] * len(prompts)
         assert peak_bytes(server) == pytest.approx(report["host"]["planned_bytes"], rel=0.1)
+
+
+def test_a_full_context_waiting_on_every_default_slot_is_within_the_plan(tiny_llama):
+    report = plan(tiny_llama)
+    slots, context = report["limits"]["running_requests"], report["limits"]["context"]
+    with Server(tiny_llama, "--drain-timeout", 0) as server:
+        clients = [http.client.HTTPConnection("127.0.0.1", server.port) for _ in range(slots)]
+        replies = []
+        for slot, client in enumerate(clients):
+            body = {"input_ids": [3 + slot] * (context - 8), "stream": True, "sampling_params": {"max_new_tokens": 8}}
+            client.request("POST", "/generate", json.dumps(body))
+            replies.append(client.getresponse())
+        assert {reply.status for reply in replies} == {200}
+        assert peak_bytes(server) <= 1.03 * report["host"]["planned_bytes"]

@@ -1,7 +1,9 @@
 """`minke plan` on published configs, judged by transformers' own count of their parameters."""
 
 import json
+import math
 import shutil
+import socket
 
 import pytest
 import torch
@@ -109,3 +111,23 @@ def test_the_readable_plan_gives_the_same_figures(tiny_llama):
     rows = {line.split()[0]: line.split()[1:] for line in result.stdout.splitlines() if line}
     assert rows["Total"] == [f"{total / 2**20:.1f}", "MiB"]
     assert "note: The context is 256 tokens, not 2048" in result.stdout
+
+
+def test_the_speed_is_the_bandwidth_over_the_bytes_of_a_step(tiny_llama, tmp_path):
+    facts = {"cores": 8, "system_available_bytes": 2**34, "instruction_sets": ["avx2"], "memory_bandwidth": 1e11}
+    (tmp_path / "host.json").write_text(json.dumps(facts))
+    report = plan(tiny_llama, "--host-facts", tmp_path / "host.json")
+    host, (short, long, batch) = report["host"], report["speed"]["decode"]
+    matrices = sum(kind["bytes"] for kind in host["weights"] if kind["kind"] not in {"embedding", "norms"})
+    position = host["kv_pool_bytes"] / report["limits"]["pool_tokens"]
+    for row, shape in [(short, (1, 1024)), (long, (1, 2048)), (batch, (8, 1024))]:
+        assert (row["requests"], row["context"]) == shape
+        assert row["tokens_per_second"] == pytest.approx(shape[0] * 1e11 / (matrices + math.prod(shape) * position))
+    assert plan(tiny_llama)["speed"]["memory_bandwidth"] > 0
+
+
+def test_a_taken_port_is_noted(tiny_llama):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        report = plan(tiny_llama, "--port", taken.getsockname()[1])
+    assert report["ok"]
+    assert "Address already in use" in report["notes"][0]

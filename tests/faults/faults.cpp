@@ -50,8 +50,8 @@ void deny_numa_calls() {
 
 }  // namespace
 
-extern "C" FILE* fopen64(const char* path, const char* mode) {
-  auto* const open = real<FILE*(const char*, const char*)>("fopen64");
+extern "C" FILE* fopen(const char* path, const char* mode) {
+  auto* const open = real<FILE*(const char*, const char*)>("fopen");
   const char* root = std::getenv("FAULT_ROOT");
   if (root != nullptr && std::string_view(path).starts_with("/proc/")) {
     if (FILE* file = open((std::string(root) + path).c_str(), mode)) return file;

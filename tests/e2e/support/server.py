@@ -25,6 +25,11 @@ def run_minke(*args, env=None, timeout=120, **options):
     return subprocess.run(command, env=environment(env), capture_output=True, text=True, timeout=timeout, **options)
 
 
+def dummy(**config):
+    """The flags for random weights, in the shape of a config with these keys replaced."""
+    return ["--load-format", "dummy", "--json-model-override-args", json.dumps(config)]
+
+
 def plan(model, *flags, **options):
     """The report of `minke plan --json`."""
     result = run_minke("plan", "--model", model, "--port", 0, *flags, "--json", **options)

@@ -96,6 +96,18 @@ TEST(Plan, AShortfallNamesTheLimitThatBinds) {
   EXPECT_THAT(plan.problems[0].fix, HasSubstr("add --quantization w8a8_int8"));
 }
 
+TEST(Plan, AFlagThatMustGoHidesNoOtherProblem) {
+  const Plan plan = plan_for("--cpu-isa mmx --context-length 1M", host_with(2 * kGiB));
+  ASSERT_EQ(plan.problems.size(), 3);
+  EXPECT_EQ(plan.problems[2].code, "memory");
+}
+
+TEST(Plan, ALongContextIsOfferedASmallerCache) {
+  const HostFacts host = host_with(28 * kGiB);
+  EXPECT_THAT(plan_for("--context-length 128Ki", host).problems.at(0).fix, HasSubstr("add --kv-cache-dtype int8"));
+  EXPECT_THAT(plan_for("--context-length 128Ki --kv-cache-dtype int8", host).problems, IsEmpty());
+}
+
 const cpu::Kernels& sound_kernels() { return *cpu::instruction_sets().back().kernels; }
 
 // Int8 products lose their last row.
