@@ -42,7 +42,7 @@ class SegmentPass {
         queries_(static_cast<int>(segment.visible.size())),
         keys_(segment.visible.back()),
         multiply_(shape_.key.scaled() ? multiply_words : multiply_panel<Arithmetic::Floats>),
-        prefetcher_(segment.entries.subspan(keys_), shape_.bytes()) {}
+        prefetcher_(segment.entries.subspan(keys_), shape_.bytes(), lines_per_key()) {}
 
   void attend(SoftmaxState* states, float* mixed) {
     score();
@@ -76,6 +76,11 @@ class SegmentPass {
   }
 
  private:
+  int lines_per_key() const {
+    const size_t lanes = (shape_.query_bytes() + shape_.value.factor().bytes()) / kLaneBytes;
+    return static_cast<int>(divide_up(queries_, kPanelTileRows) * lanes / kTileColumns);
+  }
+
   void score() {
     for (int first = 0; first < keys_; first += kTileColumns) {
       score_part(first, shape_.key, 0, 0);

@@ -7,6 +7,8 @@
 #endif
 
 #include <algorithm>
+#include <bit>
+#include <climits>
 #include <span>
 
 #include "backends/cpu/kernels/entries-inl.h"
@@ -20,6 +22,7 @@ using Entries = std::span<const std::byte* const>;
 
 inline constexpr hn::Repartition<int16_t, FloatTag> kWords;
 inline constexpr int kLaneBytes = 4;
+inline constexpr int kPanelTileRows = 6;
 
 // Loads 16 bytes from every fourth of `rows`, side by side.
 template <class Tag>
@@ -98,26 +101,30 @@ HWY_NOINLINE HWY_FLATTEN void stage_values(Entries entries, size_t offset, float
   }
 }
 
-// Fetches entries while the core multiplies, about as fast as memory delivers them.
+// Fetches entries while the core multiplies, evenly, since a burst would stall it.
 class Prefetcher {
  public:
-  static constexpr int kPeriod = 32;  // lines of a panel
+  // `lines` is how many lines of panels the tiles will read for each entry.
+  Prefetcher(Entries entries, size_t entry_bytes, int lines)
+      : next_(entries.begin()),
+        end_(entries.end()),
+        entry_bytes_(entry_bytes),
+        period_(entries.empty() ? INT_MAX : std::bit_floor<unsigned>(std::max(lines, 1))) {}
 
-  Prefetcher(Entries entries, size_t entry_bytes)
-      : next_(entries.begin()), end_(entries.end()), entry_bytes_(entry_bytes) {}
+  // The lines that a tile reads between calls of advance().
+  ptrdiff_t period() const { return period_; }
 
   HWY_INLINE void advance() {
-    for (size_t fetched = 0; fetched < kBytes && next_ != end_; fetched += entry_bytes_, ++next_) {
-      for (size_t offset = 0; offset < entry_bytes_; offset += 64) __builtin_prefetch(*next_ + offset, 0, 2);
-    }
+    if (next_ == end_) return;
+    const std::byte* entry = *next_++;
+    for (size_t offset = 0; offset < entry_bytes_; offset += 64) __builtin_prefetch(entry + offset);
   }
 
  private:
-  static constexpr size_t kBytes = 1024;
-
   Entries::iterator next_;
   Entries::iterator end_;
   size_t entry_bytes_;
+  ptrdiff_t period_;
 };
 
 // out[row][column] = rows[row] . the panel's column, plus what is there if `add`.
@@ -167,7 +174,7 @@ HWY_NOINLINE HWY_FLATTEN void panel_tile(const PanelProduct& product, int first_
   const float* panel = product.panel;
   for (ptrdiff_t line = 0; line < product.lines;) {
     prefetcher.advance();
-    const ptrdiff_t end = std::min<ptrdiff_t>(line + Prefetcher::kPeriod, product.lines);
+    const ptrdiff_t end = std::min<ptrdiff_t>(line + prefetcher.period(), product.lines);
 #pragma GCC unroll 1
     for (; line < end; ++line, panel += kTileColumns) {
       Floats columns[kTileVectors];
@@ -200,8 +207,8 @@ HWY_NOINLINE HWY_FLATTEN void panel_tile(const PanelProduct& product, int first_
 
 template <Arithmetic A>
 void multiply_panel(const PanelProduct& product, Prefetcher& prefetcher) {
-  for_row_tiles<6>(product.row_count,
-                   [&]<int Rows>(int first) HWY_ATTR { panel_tile<A, Rows>(product, first, prefetcher); });
+  for_row_tiles<kPanelTileRows>(product.row_count,
+                                [&]<int Rows>(int first) HWY_ATTR { panel_tile<A, Rows>(product, first, prefetcher); });
 }
 
 }  // namespace minke::cpu::HWY_NAMESPACE
