@@ -6,16 +6,19 @@
 namespace minke {
 namespace {
 
-// What is expected of each kind of guess, and how many tries that is worth.
-constexpr std::array kFirstChances{0.75, 0.2, 0.35, 0.55, 0.75, 0.85, 0.93};
-constexpr double kFirstTries = 3;
+// What is expected of each kind of guess, and how many tries that is worth. The draft pass gets more trust, because
+// it cannot clear its record while it is idle.
+constexpr std::array kFirstChances{0.8, 0.2, 0.35, 0.55, 0.75, 0.85, 0.93};
+constexpr double kFirstPassTries = 5;
+constexpr double kFirstMatchTries = 3;
 constexpr double kKeptPerTry = 0.97;
 
 }  // namespace
 
 double Drafts::chance(int index) const {
   const Record& record = records_[kind(index)];
-  return (record.hits + kFirstTries * kFirstChances[kind(index)]) / (record.tries + kFirstTries);
+  const double first_tries = match == 0 ? kFirstPassTries : kFirstMatchTries;
+  return (record.hits + first_tries * kFirstChances[kind(index)]) / (record.tries + first_tries);
 }
 
 void Drafts::settle(std::span<const TokenId> drawn) {

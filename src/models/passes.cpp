@@ -56,14 +56,14 @@ Program decoder_pass(Builder b, const Config& config, const Decoder& decoder, st
 // The layer's own copies of the embedding and the head are left in the files.
 Program mtp_pass(Builder b, const Config& config, const Decoder& decoder, const Module& layer) {
   const float epsilon = norm_epsilon(config);
-  const Value token = embed(b, config, {"model"});
+  const Value token = embed(b, config, {decoder.prefix + "model"});
   const Value state = b.read_hidden(token.width);
   const Value both = b.norms_side_by_side(token, {layer / "enorm", epsilon}, state, {layer / "hnorm", epsilon});
   const Value stream = b.linear(both, {{layer / "eh_proj", token.width}});
   add_layer(b, decoder, stream, layer, config.size("num_hidden_layers"), epsilon);
   const Value hidden = b.norm(stream, {layer / "shared_head" / "norm", epsilon});
   b.hand_over(hidden, Rows::Outputs);
-  return std::move(b).sample(hidden, head(config, ""));
+  return std::move(b).sample(hidden, head(config, decoder.prefix));
 }
 
 std::optional<Module> mtp_layer(const Config& config) {

@@ -83,7 +83,7 @@ std::vector<Flag> speculation_flags() {
      .help = "The same, plus one", .least = 2, .most = 256},
     {"--speculative-eagle-topk", &Settings::speculative_eagle_topk, "N", "Drafts form a chain, whatever this says"},
     {.names = "--speculative-ngram-min-match-window-size", .member = &Settings::speculative_ngram_min_match_window_size,
-     .value = "N", .help = "The fewest last tokens that NGRAM must find earlier in the text; by default 1", .most = 256},
+     .value = "N", .help = "The fewest last tokens that NGRAM must have seen before; by default 1", .most = 256},
     {.names = "--speculative-ngram-max-match-window-size", .member = &Settings::speculative_ngram_max_match_window_size,
      .value = "N", .help = "The most that it compares; by default 32", .most = 256},
     {"--disable-speculative-backoff", &Settings::disable_speculative_backoff, "",

@@ -7,6 +7,8 @@ import pytest
 from support.faults import peak_bytes
 from support.server import Server, dummy, plan
 
+WIDE_MTP = {"hidden_size": 2048, "num_hidden_layers": 1, "num_nextn_predict_layers": 1}
+
 
 @pytest.mark.parametrize(
     ("model", "flags"),
@@ -14,9 +16,10 @@ from support.server import Server, dummy, plan
         ("tiny_llama", []),
         ("tiny_llama", ["--context-length", 32, "--device", "reference", *dummy(vocab_size=20000)]),
         ("tiny_llama", ["--context-length", 256, "--kt-cpuinfer", 4, *dummy(hidden_size=768, intermediate_size=8192)]),
+        ("tiny_llama", ["--speculative-algorithm", "NEXTN", "--context-length", 512, *dummy(**WIDE_MTP)]),
         ("real_model", ["--context-length", 64, "--quantization", "w8a8_int8"]),
     ],
-    ids=["tiny", "reference", "wide", "real-int8"],
+    ids=["tiny", "reference", "wide", "mtp", "real-int8"],
 )
 def test_the_peak_under_a_full_pool_is_within_a_tenth_of_the_plan(request, model, flags):
     folder = request.getfixturevalue(model)

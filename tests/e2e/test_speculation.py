@@ -7,7 +7,9 @@ import subprocess
 import pytest
 import torch
 from support.checkpoints import make_checkpoint
+from support.hub import MockHub, isolated_environment
 from support.mtp import LAYER, TransformersMtp, export_layer, make_mtp_checkpoint, read, without_layer, write
+from support.quantised import copy_with, fp8_block, read_tensors
 from support.server import MINKE, Server, plan, refusal
 from support.traffic import engine_state, flush, generation, random_ids, result, together
 
@@ -70,9 +72,11 @@ def probe(requests, *flags):
             drafts = []
 
 
-@pytest.mark.parametrize("case", ["cpu", "reference", "export"])
-def test_draft_logits_match_the_mtp_module_of_transformers(model, bare, export, case):
-    flags = (bare, DRAFT, export) if case == "export" else (model, "--device", case)
+@pytest.mark.parametrize("case", ["cpu", "reference", "export", "deepseek_v32"])
+def test_draft_logits_match_the_mtp_module_of_transformers(model, bare, export, tmp_path, case):
+    if case == "deepseek_v32":
+        model = make_mtp_checkpoint(tmp_path, case)
+    flags = {"reference": (model, "--device", case), "export": (bare, DRAFT, export)}.get(case, (model,))
     flags += (ALGORITHM, "NEXTN", ALWAYS, "--skip-tokenizer-init", "--chunked-prefill-size", 21)
     # In chunks, then leaving a cached prompt at the end of a page and inside one.
     prompt = random_ids(50, seed=6)
@@ -160,6 +164,32 @@ def test_a_draft_of_another_precision_changes_no_reply(model, expected, tmp_path
     assert reply["meta_info"]["spec_accept_length"] > 1.3
 
 
+@pytest.mark.parametrize("quantised", ["model", "layer", "both"])
+def test_the_mtp_layer_is_loaded_as_it_is_stored(model, export, tmp_path, quantised):
+    flags = (fp8_block(model, tmp_path).folder,)
+    if quantised == "model":
+        plain = {name: tensor for name, tensor in read(model)[0].items() if name.startswith(LAYER)}
+        coded = {name: tensor for name, tensor in read_tensors(flags[0]).items() if not name.startswith(LAYER)}
+        flags = (copy_with(flags[0], tmp_path / "mixed", coded | plain),)
+    elif quantised == "layer":
+        flags = (model, DRAFT, fp8_block(export, tmp_path / "export").folder)
+    with Server(flags[0], *PLAIN) as server:
+        alone = result(server.generate(**BODIES[1]))
+    with Server(*flags, *PLAIN, ALGORITHM, "NEXTN", ALWAYS) as server:
+        reply = server.generate(**BODIES[1])
+    assert result(reply) == alone
+    assert reply["meta_info"]["spec_accept_length"] > 1.3
+
+
+def test_a_draft_model_is_downloaded(tiny_llama, tmp_path):
+    flags = (tiny_llama, ALGORITHM, "STANDALONE", DRAFT, MockHub.model, ALWAYS, PLAIN[0])
+    with MockHub(tiny_llama) as hub:
+        env = isolated_environment(hub, tmp_path)
+        assert plan(*flags, env=env)["download_bytes"] == (tiny_llama / "model.safetensors").stat().st_size
+        with Server(*flags, env=env) as server:
+            assert server.generate(**BODIES[0])["meta_info"]["spec_accept_rate"] == 1
+
+
 def test_the_plan_counts_the_draft_once(model, tiny_llama):
     def host(folder, *flags):
         return plan(folder, "--context-length", 64, "--max-total-tokens", 64, *flags)["host"]
@@ -184,7 +214,7 @@ def test_the_plan_counts_the_draft_once(model, tiny_llama):
     [
         ((ALGORITHM, "eagle", "--speculative-eagle-topk", 4, "--speculative-num-steps", 5), "a chain of 5"),
         ((ALGORITHM, "EAGLE", "--speculative-num-steps", 2, "--speculative-num-draft-tokens", 8), "up to 2 drafts"),
-        ((ALGORITHM, "NGRAM", DRAFT, "nowhere"), f"NGRAM: {DRAFT}."),
+        ((ALGORITHM, "NGRAM", DRAFT, "nowhere"), f"speculation is NGRAM: {DRAFT}."),
         ((ALGORITHM, "NGRAM", "--speculative-ngram-max-bfs-breadth", 10), "--speculative-ngram-max-bfs-breadth"),
         (("--speculative-num-steps", 3), "--speculative-num-steps"),
     ],

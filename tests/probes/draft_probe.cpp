@@ -80,7 +80,8 @@ int run(const Settings& settings) {
 
   const Deployment& deployment = *launch.plan().deployment;
   const Program& program = deployment.model.program;
-  const auto executor = deployment.backend->bind(program, deployment.limits, *checkpoint_weights(*launch.tensors()), {});
+  const auto executor =
+      deployment.backend->bind(program, deployment.limits, *checkpoint_weights(*launch.tensors()), {});
   Eavesdropper eavesdropper(*executor, program.vocabulary);
   Scheduler scheduler(eavesdropper, {.limits = deployment.limits, .speculation = deployment.speculation});
   Ticket ticket = 0;

@@ -23,9 +23,9 @@ def read(folder):
     return load_file(folder / "model.safetensors"), json.loads((folder / "config.json").read_text())
 
 
-def make_mtp_checkpoint(folder, dtype="float32"):
-    """DeepSeek-V3, whose MTP layer is one more ordinary layer and the tensors around it."""
-    tensors, config = read(make_checkpoint(folder, "deepseek_v3", dtype, num_hidden_layers=LAYERS + 1))
+def make_mtp_checkpoint(folder, architecture="deepseek_v3"):
+    """In float32. The MTP layer is one more ordinary layer and the tensors around it."""
+    tensors, config = read(make_checkpoint(folder, architecture, "float32", num_hidden_layers=LAYERS + 1))
     width = config["hidden_size"]
     generator = torch.Generator().manual_seed(1)
     norms = ("enorm", "hnorm", "shared_head.norm")
@@ -33,8 +33,11 @@ def make_mtp_checkpoint(folder, dtype="float32"):
     around["eh_proj"] = torch.randn(width, 2 * width, generator=generator) / (2 * width) ** 0.5
     around["embed_tokens"] = tensors["model.embed_tokens.weight"].clone()
     around["shared_head.head"] = tensors["lm_head.weight"].clone()
-    tensors |= {f"{LAYER}{name}.weight": tensor.to(getattr(torch, dtype)) for name, tensor in around.items()}
-    return write(folder, tensors, config | {"num_hidden_layers": LAYERS, "num_nextn_predict_layers": 1})
+    tensors |= {f"{LAYER}{name}.weight": tensor for name, tensor in around.items()}
+    for key in {"layer_types", "mlp_layer_types"} & config.keys():
+        config[key], config[f"mtp_{key}"] = config[key][:LAYERS], config[key][LAYERS:]
+    config |= {"num_hidden_layers": LAYERS, "num_nextn_predict_layers": 1, "num_mtp_layers": 1}
+    return write(folder, tensors, config)
 
 
 def without_layer(source, folder):
@@ -55,12 +58,20 @@ def export_layer(source, folder):
     return write(folder, layer, config | {"num_hidden_layers": 1, "architectures": ["DeepseekV3ForCausalLMNextN"]})
 
 
+def causal_mask(_, embeddings, *__):
+    rows = embeddings.shape[1]
+    return {"attention_mask": torch.ones(1, 1, rows, rows, dtype=torch.bool).tril()}
+
+
 class TransformersMtp:
     def __init__(self, folder):
         self._model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, experts_implementation="eager")
         # transformers finds the layer by this pattern, which it fixes to the real model's 61.
         self._model._keys_to_ignore_on_load_unexpected = [rf"model\.layers\.{LAYERS}.*"]
         self._mtp = MtpModel.from_pretrained(self._model).eval()
+        if self._model.config.model_type == "deepseek_v32":
+            # transformers' MTP module has no name for the mask of a sparse layer.
+            self._mtp.create_masks_for_mtp_layer = causal_mask
         self._mtp.layers[0].register_forward_hook(lambda _, __, states: setattr(self, "_states", states))
 
     @torch.no_grad()

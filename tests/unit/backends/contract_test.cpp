@@ -76,9 +76,18 @@ TEST(CpuBackend, ResultsAreBitIdenticalAtAnyThreadAndTeamCount) {
   }
 }
 
+Program with_draft_pass(Program main) {
+  Builder b(std::move(main));
+  const Value token = b.embed({"table"}, 2500, 70);
+  const Value both = b.norms_side_by_side(token, {{"left"}, 1e-6F}, b.read_hidden(70), {{"right"}, 1e-6F});
+  const Value state = b.linear(both, {{{"joint"}, 70}});
+  b.hand_over(state, Rows::Outputs);
+  return std::move(b).sample(state, {});
+}
+
 TEST_P(BackendTest, AStepAllocatesNothing) {
   for (const bool latent : {false, true}) {
-    const Program program = with_layout(small_model(latent, /*sampling=*/true), Layout::Int8);
+    const Program program = with_layout(with_draft_pass(small_model(latent, /*sampling=*/true)), Layout::Int8);
     const size_t before_binding = allocations;
     const auto executor = GetParam().make()->bind(program, kLimits, unit_weights(), {});
     ASSERT_GT(allocations, before_binding);
@@ -90,9 +99,11 @@ TEST_P(BackendTest, AStepAllocatesNothing) {
     const Output output{.sampler = {1, 40, 0.9F}, .edits = edits, .want_logprobs = true, .top = top};
     Step prompt{.runs = {{0, tokens, pages, 1}}, .outputs = {output}};
     Step decode{.runs = {{40, std::span(tokens).first(1), pages, 1}}, .outputs = {output}};
+    std::vector<float> hidden(tokens.size() * program.hidden_width);
+    Step draft{prompt.runs, {output}, hidden, hidden, Pass::Draft};
 
     const size_t before = allocations;
-    for (Step* step : {&prompt, &decode}) {
+    for (Step* step : {&prompt, &draft, &decode}) {
       executor->submit(*step);
       executor->wait();
     }
