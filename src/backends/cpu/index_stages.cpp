@@ -31,8 +31,11 @@ void choose_best(const Kernels& kernels, std::span<const float> ratings, std::sp
   const float tied = float_at(enough);
   const float above = float_at(too_few);
   for (int position = 0, taken = 0, ties = wanted - certain; taken < wanted; ++position) {
+    const bool best = ratings[position] >= above;
+    const bool tie = ties > 0 && !best && ratings[position] >= tied;
     chosen[taken] = std::bit_cast<float>(position);
-    taken += ratings[position] >= above || (ties > 0 && ratings[position] >= tied && ties-- > 0) ? 1 : 0;
+    taken += best || tie ? 1 : 0;
+    ties -= tie ? 1 : 0;
   }
 }
 
