@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from support.checkpoints import COMMON, YARN, make_checkpoint
 from support.gguf_files import TYPES, Conversion, Type, write_gguf
+from support.mtp import make_mtp_checkpoint
 from support.parity import faults, trace
 from support.server import Server, plan, refusal
+from support.traffic import generation
 
 # Blocks of 256 fit some widths, and only blocks of 32 fit others.
 SIZES = {"hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -100,6 +102,22 @@ def test_quantised_kv_b_matches_and_takes_the_same_memory_in_either_layout(sourc
     files = [fused.write(tmp_path / "fused.gguf"), split.write(tmp_path / "split.gguf")]
     assert_matches(fused, files[0], FLOAT32, DEFAULT)
     assert plan(files[0])["host"]["weights"] == plan(files[1])["host"]["weights"]
+
+
+def test_a_nextn_layer_drafts_as_the_original_does(tmp_path):
+    conversion = Conversion(make_mtp_checkpoint(tmp_path / "source"), tmp_path / "weights", [Type.F32])
+    file = conversion.write(tmp_path / "model.gguf")
+    assert plan(file)["ok"]
+
+    def drafted(model):
+        with Server(model, "--speculative-algorithm", "NEXTN", "--disable-speculative-backoff") as server:
+            # At this heat, a random draft is often right.
+            reply = server.generate(**generation([5, 6], 150, temperature=4, sampling_seed=3))
+            return reply["output_ids"], reply["meta_info"]["spec_num_correct_drafts"]
+
+    tokens, accepted = drafted(file)
+    assert accepted > 20
+    assert (tokens, accepted) == drafted(conversion.folder)
 
 
 def test_deepseek_v32_chats_without_a_template(source, tmp_path):

@@ -20,7 +20,7 @@ using ByteSpan = std::span<std::byte>;
 using ByteReader = ViewedTensor::ByteReader;
 
 // For a tensor whose heads have to be put together, each by `fill(head, bytes)`.
-ByteReader by_head(uint64_t head_bytes, auto fill) {
+ByteReader by_head(uint64_t head_bytes, const auto& fill) {
   return [=](uint64_t offset, ByteSpan out) {
     std::vector<std::byte> head(head_bytes);
     while (!out.empty()) {

@@ -51,12 +51,13 @@ def quantise(weights, kind, generator):
     return blocks.reshape(*weights.shape[:-1], -1)
 
 
-def model_keys(config, fused_latent):
+def model_keys(config, fused_latent, drafting):
     rope = config["rope_parameters"]
     heads = config["num_attention_heads"]
     width = config.get("head_dim") or config["hidden_size"] // heads
     keys = {
-        "block_count": config["num_hidden_layers"],
+        "block_count": config["num_hidden_layers"] + drafting,
+        "nextn_predict_layers": drafting or None,
         "context_length": config["max_position_embeddings"],
         "embedding_length": config["hidden_size"],
         "feed_forward_length": config["intermediate_size"],
@@ -153,8 +154,10 @@ class Conversion:
     def __init__(self, source, folder, types, fused_latent=False, fused_experts=False):
         self.folder = shutil.copytree(source, folder)
         self._config = config = json.loads((source / "config.json").read_text())
+        weights = load_file(source / "model.safetensors")
+        drafting = sum(name.endswith("eh_proj.weight") for name in weights)
         self.architecture = ARCHITECTURES.get(config["model_type"], config["model_type"])
-        self.keys = model_keys(config, fused_latent) | tokenizer_keys(
+        self.keys = model_keys(config, fused_latent, drafting) | tokenizer_keys(
             json.loads((source / "tokenizer.json").read_text()), "gpt-2"
         )
         self.keys |= {
@@ -172,7 +175,6 @@ class Conversion:
         if config["rope_parameters"]["rope_type"] == "llama3":
             self.tensors["rope_freqs.weight"] = (llama3_divisors(config), Type.F32)
 
-        weights = load_file(source / "model.safetensors")
         stacks = defaultdict(dict)
         for name, tensor in weights.items():
             if expert := re.fullmatch(r"(.*experts\.)(\d+)\.(\w+)\.weight", name):
