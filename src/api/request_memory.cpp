@@ -17,7 +17,7 @@ Lease::~Lease() {
 
 void Lease::grow(uint64_t bytes) {
   if (own_ + bytes > bound_) throw NoRoom::ever(own_ + bytes, bound_);
-  if ((*all_ += bytes) > bound_) {
+  if (all_->fetch_add(bytes) + bytes > bound_) {
     *all_ -= bytes;
     throw NoRoom(503, fmt::format("Other requests hold the {} of memory that this server can spare; try again shortly.",
                                   format_bytes(bound_)));

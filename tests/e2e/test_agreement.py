@@ -37,9 +37,8 @@ def checkpoints(tmp_path_factory):
     """Each is a model and the flags that go with it."""
     new = tmp_path_factory.mktemp
     plain = {name: make_checkpoint(new(name), name) for name in ARCHITECTURES}
-    even = make_checkpoint(
-        new("even"), "qwen3_moe", "float32", hidden_size=256, moe_intermediate_size=256, num_experts=3
-    )
+    sizes = {"hidden_size": 256, "moe_intermediate_size": 256, "num_experts": 3, "mlp_only_layers": []}
+    even = make_checkpoint(new("even"), "qwen3_moe", "float32", **sizes)
     exports = [write(plain["deepseek_v3"], new("export")) for write in [quantised.fp8_block, quantised.modelslim]]
     exports.append(ktransformers.convert(quantised.Export(even, even), new("experts"), bits=4, parts=2))
     gguf = Conversion(even, new("gguf") / "weights", [Type.Q4_K, Type.Q6_K]).write(new("gguf") / "model.gguf")
@@ -69,6 +68,11 @@ def fill_every_slot(server, limits):
     prompts = [[3 + slot] * (limits["context"] - 8) for slot in range(limits["running_requests"])]
     replies = server.generate(input_ids=prompts, sampling_params={"max_new_tokens": 8, "ignore_eos": True})
     assert [len(reply["output_ids"]) for reply in replies] == [8] * len(prompts)
+
+
+def test_no_checkpoint_is_refused_for_its_own_sake(checkpoints):
+    for checkpoint in checkpoints:
+        assert plan(*checkpoint)["problems"] == []
 
 
 @pytest.mark.parametrize("seed", range(210))

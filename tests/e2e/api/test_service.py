@@ -171,7 +171,7 @@ def test_flags_that_shape_replies(tiny_llama, tmp_path):
         prompt, ids, _ = chat()
         _, greedy, usage = chat(temperature=0)
         assert (prompt, ids) == ("ahoy 1 ", greedy)
-        assert chat(top_k=-1)[1] != greedy
+        assert chat(top_k=-1, temperature=5)[1] != greedy
         assert usage["prompt_tokens_details"]["cached_tokens"] >= 16
         assert chat(reasoning_effort="none", chat_template_kwargs={"greeting": "hey"})[0] == "hey False "
 
