@@ -110,17 +110,17 @@ struct BlockScales {
 };
 
 // Calls body(block, first input, first column, ahead) for each block of each `width` columns. What will be needed next
-// lies `ahead` bytes past each panel's block.
+// lies `ahead` bytes past each panel's block: this prefetches its scales, and `body` its codes.
 HWY_INLINE void for_blocks(const Product& product, int width, auto body) {
   // Up to here the operands stay in the cache while whole panels stream past. More rows go along the panels together.
   constexpr size_t kMostStreamedRows = 16;
   const bool streamed = product.operands.size() <= kMostStreamedRows;
   const int inputs = product.weights.shape.padded_columns();
   const auto panel_bytes = static_cast<ptrdiff_t>(product.weights.shape.panel_bytes());
-  const ptrdiff_t block_bytes = coded::Block(product.weights.shape.format.coding).bytes();
+  const coded::Block shape(product.weights.shape.format.coding);
   const std::byte* const first = product.weights.panel_of(product.first_column);
   const auto offset_of = [&](int column, int input) {
-    return column / kPanelRows * panel_bytes + input / coded::kBlockInputs * block_bytes;
+    return column / kPanelRows * panel_bytes + input / coded::kBlockInputs * shape.bytes();
   };
 
   std::fill_n(product.sums, product.operands.size() * product.columns, 0.0F);
@@ -130,8 +130,11 @@ HWY_INLINE void for_blocks(const Product& product, int width, auto body) {
     if (streamed && (next_input += coded::kBlockInputs) >= inputs) next_input = 0, next_column += width;
     if (!streamed && (next_column += width) >= product.columns) next_column = 0, next_input += coded::kBlockInputs;
     const ptrdiff_t here = offset_of(column, input);
-    body(BlockRow{first + here, panel_bytes, std::min(coded::kBlockInputs, inputs - input)}, input, column,
-         offset_of(next_column, next_input) - here);
+    const ptrdiff_t ahead = offset_of(next_column, next_input) - here;
+    for (int p = 0; p * kPanelRows < width; ++p) {
+      prefetch<1>([&](int) { return first + here + p * panel_bytes + ahead; }, shape.codes);
+    }
+    body(BlockRow{first + here, panel_bytes, std::min(coded::kBlockInputs, inputs - input)}, input, column, ahead);
     column = next_column;
     input = next_input;
   }

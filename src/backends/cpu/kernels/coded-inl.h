@@ -22,6 +22,7 @@ inline constexpr int kBlockSpans = coded::kBlockInputs / kSpanInputs;
 template <int Bits, bool Table = false>
 class CodeReader {
  public:
+  static constexpr int kSpanBytes = coded::Block::plane_bytes(Bits, kSpanInputs);
   static constexpr bool kSmall = Bits < 8 && !Table;
 
   explicit CodeReader(const BlockRow& codes) : codes_(codes), high_(coded::Block::plane_bytes(kLow, codes.inputs)) {}
@@ -88,7 +89,14 @@ HWY_NOINLINE HWY_FLATTEN void coded_tile(const CodedTile& given) {
   ptrdiff_t span = 0;
   ptrdiff_t place = 0;
   const auto add_span = [&](bool first) HWY_ATTR {
-    prefetch<Vectors>([&](int p) { return ahead + p * tile.ahead.panel_stride; }, tile.ahead_step);
+    const auto next = [&](int p) { return ahead + p * tile.ahead.panel_stride; };
+    if constexpr (Rows == 1) {
+      // No other tile shares the prefetching, so its length is known.
+      unrolled<divide_up(Reader::kSpanBytes, 64)>(
+          [&](int i) { prefetch<Vectors>([&](int p) { return next(p) + 64 * i; }, 1); });
+    } else {
+      prefetch<Vectors>(next, tile.ahead_step);
+    }
     ahead += tile.ahead_step;
     unrolled<4>([&](int step) HWY_ATTR {
       block.add([&](int r) { return rows[r] + place + 4 * step; },
@@ -204,8 +212,8 @@ inline void multiply_by_tiles(const Product& product, const CodedTiles& tiles) {
                    .operand_offset = input / coded::kBlockInputs * operand_bytes,
                    .sums = product.sums + column,
                    .sums_stride = static_cast<size_t>(product.columns),
-                   .ahead = {block.first + ahead, block.panel_stride},
-                   .ahead_step = divide_up(shape.bytes(), kBlockSpans)};
+                   .ahead = {block.first + ahead + shape.codes, block.panel_stride},
+                   .ahead_step = coded::Block::plane_bytes(coding.bits, kSpanInputs)};
     if (rows == 1) return tiles.solo(tile);
     if (rows <= kMostUnpackingRows) return tiles.few(tile, rows);
     if (tiles.widen != nullptr) tile.codes = tiles.widen(tile.codes, widened);

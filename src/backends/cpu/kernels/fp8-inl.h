@@ -13,61 +13,102 @@
 HWY_BEFORE_NAMESPACE();
 namespace minke::cpu::HWY_NAMESPACE {
 
-// Moved into place, FP8 codes are float16 numbers of 1/256 their value. That makes an F16 panel, which the float tiles
-// multiply, and no subnormal float32 arises to stall the CPU.
-HWY_INLINE void widen_fp8(const std::byte* codes, int inputs, ptrdiff_t ahead, std::byte* panel) {
+// The codes of four inputs of one panel.
+inline constexpr int kFp8LineInputs = 4;
+inline constexpr int kFp8LineCodes = kFp8LineInputs * kPanelRows;
+
+// Moved into place, FP8 codes are float16 numbers of 1/256 their value. That makes a piece of an F16 panel, and no
+// subnormal float32 arises to stall the CPU.
+HWY_INLINE void widen_fp8_line(const std::byte* line, ptrdiff_t ahead, hwy::float16_t* to) {
   const hn::CappedTag<int16_t, kPanelRows> words;
-  const auto* from = reinterpret_cast<const int16_t*>(codes);
-  auto* to = reinterpret_cast<int16_t*>(panel);
-  for (int input = 0; input < inputs; input += 4, from += 2 * kPanelRows, to += 4 * kPanelRows) {
-    __builtin_prefetch(reinterpret_cast<const std::byte*>(from) + ahead);
-    unrolled<2 * kPanelRows / hn::MaxLanes(words)>([&](int v) HWY_ATTR {
-      const int index = v * static_cast<int>(hn::Lanes(words));
-      const auto pairs = hn::LoadU(words, from + index);
-      const auto store = [&](auto upper_bytes, int row) HWY_ATTR {
-        const auto halves = hn::And(hn::ShiftRight<1>(upper_bytes), hn::Set(words, ~0x407f));
-        hn::Store(halves, words, to + (index / kPanelRows * 2 + row) * kPanelRows + index % kPanelRows);
-      };
-      store(hn::ShiftLeft<8>(pairs), 0);
-      store(pairs, 1);
+  __builtin_prefetch(line + ahead);
+  unrolled<kFp8LineCodes / 2 / hn::MaxLanes(words)>([&](int v) HWY_ATTR {
+    const int index = v * static_cast<int>(hn::Lanes(words));
+    const auto pairs = hn::LoadU(words, reinterpret_cast<const int16_t*>(line) + index);
+    unrolled<2>([&](int i) HWY_ATTR {
+      const auto halves = hn::And(hn::ShiftRight<1>(i == 0 ? hn::ShiftLeft<8>(pairs) : pairs), hn::Set(words, ~0x407f));
+      const hn::Rebind<hwy::float16_t, decltype(words)> tag;
+      hn::Store(hn::BitCast(tag, halves), tag, to + (index / kPanelRows * 2 + i) * kPanelRows + index % kPanelRows);
     });
+  });
+}
+
+// Sets the tile's sums, from panels of FP8 codes. A few rows widen a line at a time, so that memory never rests.
+template <int Rows, int Vectors>
+HWY_NOINLINE HWY_FLATTEN void fp8_tile(const Tile& given) {
+  const Tile tile = given;
+  const float* rows[Rows];
+  unrolled<Rows>([&](int r) { rows[r] = reinterpret_cast<const float*>(tile.operands[r] + tile.operand_offset); });
+  FloatSums<Rows, Vectors> block;
+  block.each([](Floats& sum, int, int) HWY_ATTR { sum = hn::Zero(kFloats); });
+  // Zen converts twice as fast from memory as from a register, once the store is done. So widening runs ahead.
+  constexpr ptrdiff_t kLead = 2;
+  alignas(64) hwy::float16_t ring[2 * kLead][Vectors / kPanelVectors][kFp8LineCodes];
+  const ptrdiff_t lines = tile.depth / kFp8LineInputs;
+  for (ptrdiff_t line = -kLead; line < lines; ++line) {
+    if (const ptrdiff_t next = line + kLead; next < lines) {
+      unrolled<Vectors / kPanelVectors>([&](int p) HWY_ATTR {
+        widen_fp8_line(tile.panels[p] + next * kFp8LineCodes, tile.ahead, ring[next & (2 * kLead - 1)][p]);
+      });
+    }
+    if (line < 0) continue;
+    const auto* panels = opaque(ring[line & (2 * kLead - 1)]);
+    unrolled<kFp8LineInputs>([&](int i) HWY_ATTR {
+      block.each([&](Floats& sum, int r, int c) HWY_ATTR {
+        const auto* halves = &panels[c / kPanelRows][i * kPanelRows + c % kPanelRows];
+        const Floats weights = hn::PromoteTo(kFloats, hn::Load(hn::Rebind<hwy::float16_t, FloatTag>(), halves));
+        sum = hn::MulAdd(hn::Set(kFloats, rows[r][line * kFp8LineInputs + i]), weights, sum);
+      });
+    });
+  }
+  block.each([&](Floats& sum, int r, int c)
+                 HWY_ATTR { hn::Store(sum, kFloats, tile.sums + r * tile.sums_stride + c); });
+}
+
+// The same for more rows, which share a widened copy.
+inline void run_fp8_tiles(Tile tile, int rows) {
+  alignas(64) hwy::float16_t widened[kBlockTileVectors / kPanelVectors][coded::kBlockInputs * kPanelRows];
+  for (size_t p = 0; p < std::size(widened); ++p) {
+    for (int code = 0; code < tile.depth * kPanelRows; code += kFp8LineCodes) {
+      widen_fp8_line(tile.panels[p] + code, tile.ahead, &widened[p][code]);
+    }
+    tile.panels[p] = reinterpret_cast<const std::byte*>(widened[p]);
+  }
+  tile.ahead = 0;
+  std::fill_n(tile.sums, rows * tile.sums_stride, 0.0F);
+  for (size_t done = 0; done < tile.sums_stride; done += kTileColumns, tile.sums += kTileColumns) {
+    run_tiles<Layout::F16>(tile, rows);
+    tile.panels[0] += kTileColumns * sizeof(hwy::float16_t);
   }
 }
 
 // Sums each group apart, and then scales it.
 inline void multiply_fp8(const Product& product) {
-  constexpr int kMostDepth = 128;
   const Coding& coding = product.weights.shape.format.coding;
   const coded::Block shape(coding);
   const int rows = static_cast<int>(product.operands.size());
   const int width = std::max(kPanelRows, tile_width(rows));
-  // With few rows, fetching and multiplying must take turns often to overlap.
-  const int most_depth = rows <= 2 ? 32 : kMostDepth;
   BlockScales scales;
-  alignas(64) std::byte widened[kStripRows / kPanelRows][kMostDepth * kPanelRows * sizeof(uint16_t) + 64];
-  alignas(64) float group_sums[Product::kMostRows * std::max(kPanelRows, kTileColumns)];
+  alignas(64) float group_sums[Product::kMostRows * kBlockTileVectors * kLanes];
 
-  for_blocks(product, width, [&](const BlockRow& block, int block_input, int column, ptrdiff_t ahead) HWY_ATTR {
+  for_blocks(product, width, [&](const BlockRow& block, int input, int column, ptrdiff_t ahead) HWY_ATTR {
     scales.read(coding, block, width / kLanes, coding.group);
     for (int first = 0, group = 0; first < block.inputs; first += coding.group, ++group) {
-      std::fill_n(group_sums, rows * width, 0.0F);
-      for (int input = first, end = std::min(block.inputs, first + coding.group); input < end; input += most_depth) {
-        Tile tile{.operands = product.operands.data(),
-                  .operand_offset = (block_input + input) * sizeof(float),
-                  .depth = std::min(most_depth, end - input),
-                  .sums = group_sums,
-                  .sums_stride = static_cast<size_t>(width)};
-        for (int p = 0; p * kPanelRows < width; ++p) {
-          const std::byte* panel = block.first + p * block.panel_stride;
-          if (input == 0) prefetch<1>([&](int) { return panel + ahead; }, shape.codes);
-          widen_fp8(panel + shape.codes + input * kPanelRows, tile.depth, ahead, widened[p]);
-          tile.panels[p] = widened[p];
-        }
-        for (int done = 0; done < width; done += tile_width(rows), tile.sums += tile_width(rows)) {
-          run_any_tiles<Layout::F16>(tile, rows);
-          tile.panels[0] += tile_width(rows) * sizeof(uint16_t);
-        }
+      Tile tile{.operands = product.operands.data(),
+                .operand_offset = (input + first) * sizeof(float),
+                .depth = std::min(coding.group, block.inputs - first),
+                .sums = group_sums,
+                .sums_stride = static_cast<size_t>(width),
+                .ahead = ahead};
+      for (int p = 0; p * kPanelRows < width; ++p) {
+        tile.panels[p] = block.first + p * block.panel_stride + shape.codes + first * kPanelRows;
       }
+      if (rows == 1) fp8_tile<1, kOneRowVectors>(tile);
+      if (rows == 2) fp8_tile<2, kTwoRowVectors>(tile);
+      if (rows == 3) fp8_tile<3, kBlockTileVectors>(tile);
+      if (rows == 4) fp8_tile<4, kBlockTileVectors>(tile);
+      if (rows > 4) run_fp8_tiles(tile, rows);
+
       for (int row = 0; row < rows; ++row) {
         float* totals = product.sums + row * product.columns + column;
         for (int i = 0; i < width; i += kLanes) {

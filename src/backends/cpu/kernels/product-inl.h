@@ -52,7 +52,9 @@ void multiply_as(const Product& product) {
         const bool last_column = column + width == product.columns;
         tile.ahead = (last_column ? weights_at(0, input + tile.depth) : weights_at(column + width, input)) - here;
       }
-      run_any_tiles<L, Vnni>(tile, rows);
+      if (rows == 1) run_tile<L, Vnni, 1, kOneRowVectors>(tile);
+      if (rows == 2) run_tile<L, Vnni, 2, kTwoRowVectors>(tile);
+      if (rows > 2) run_tiles<L, Vnni>(tile, rows);
     }
   }
   if constexpr (L == Layout::Int8) apply_weight_scales(product);

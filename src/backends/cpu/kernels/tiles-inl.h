@@ -222,14 +222,6 @@ constexpr int tile_width(int rows) {
   return (rows == 1 ? kOneRowVectors : rows == 2 ? kTwoRowVectors : kTileVectors) * kLanes;
 }
 
-// Of tile_width(rows) columns.
-template <Layout L, bool Vnni = false>
-HWY_INLINE void run_any_tiles(const Tile& tile, int rows) {
-  if (rows == 1) run_tile<L, Vnni, 1, kOneRowVectors>(tile);
-  if (rows == 2) run_tile<L, Vnni, 2, kTwoRowVectors>(tile);
-  if (rows > 2) run_tiles<L, Vnni>(tile, rows);
-}
-
 }  // namespace minke::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
