@@ -49,8 +49,8 @@ constexpr int kRounds = 10'000'000;
     return 2.0 * sizeof(Vector) / sizeof(Element) * kChains * kRounds;                      \
   }
 
-// Without VNNI the three instructions saturate on full-range numbers, so an exact product can at best match them.
-#define MINKE_BYTE_PAIRS "vpmaddubsw %2, %2, %1; vpmaddwd %2, %1, %1; vpaddd %1, %0, %0"
+// Without VNNI these two overflow 16 bits unless the sums are widened often, so an exact product stays well below them.
+#define MINKE_BYTE_PAIRS "vpmaddubsw %2, %2, %1; vpaddw %1, %0, %0"
 
 MINKE_PEAK_LOOP(int8_avx512_vnni, "avx512f", Vector512, int8_t, "vpdpbusd %2, %2, %0")
 MINKE_PEAK_LOOP(int8_avx512, "avx512f", Vector512, int8_t, MINKE_BYTE_PAIRS)

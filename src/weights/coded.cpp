@@ -45,6 +45,17 @@ void pack_plane(std::byte* plane, int bits, int lane, std::span<const uint8_t> c
   if (bits == 8) pack_plane<8>(plane, lane, codes, shift);
 }
 
+void pack_list(std::byte* list, Coding::Scales type, int lane, std::span<const float> values) {
+  const auto put_each = [&](auto narrow) {
+    for (int group = 0; group < std::ssize(values); ++group)
+      put(list, group * kPanelRows + lane, narrow(values[group]));
+  };
+  if (type == F32) return put_each([](float value) { return value; });
+  if (type == F16) return put_each([](float value) { return to_f16(value); });
+  if (type == BF16) return put_each([](float value) { return to_bf16(value); });
+  put_each([](float value) { return static_cast<uint8_t>(static_cast<int>(value)); });
+}
+
 int bits_in_plane(const std::byte* plane, int bits, int lane, int input) {
   const int place = input / 4 * bits;
   return get<uint8_t>(plane, place / 8 * kLineBytes + lane * 4 + input % 4) >> place % 8 & ((1 << bits) - 1);
@@ -60,7 +71,8 @@ bool holds_fp8_nan(std::span<const uint8_t> codes) {
 
 std::optional<Coding> packed_form(Coding stored, int columns) {
   stored.group = stored.group >= columns ? kBlockInputs : std::gcd(stored.group, kBlockInputs);
-  if (stored.group < 16 || (stored.levels == Coding::Levels::E4m3 && (stored.offsets || stored.has_blocks())))
+  if (stored.group < kBlockInputs / kMostGroups ||
+      (stored.levels == Coding::Levels::E4m3 && (stored.offsets || stored.has_blocks())))
     return {};
   return stored;
 }
@@ -91,21 +103,24 @@ void Panels::pack_scales(std::byte* block, int lane, const CodedRows& rows, int 
     put(block, lane, factor(rows.block_scales));
     if (coding_.offsets) put(block + Block::kFactorBytes, lane, factor(rows.block_offsets));
   }
-  const size_t first_group = size_t{1} * row * rows.groups();
-  for (int input = first_input, index = lane; input < first_input + kBlockInputs; input += coding_.group) {
-    const size_t group = first_group + input / rows.coding.group;
-    const float scale = input < rows.columns ? rows.scales[group] : 0;
-    const float offset = input < rows.columns && coding_.offsets ? rows.offsets[group] : 0;
-    const auto store = [&](int list, float value) {
-      if (coding_.scales == F32) put(block + list, index, value);
-      if (coding_.scales == F16) put(block + list, index, to_f16(value));
-      if (coding_.scales == BF16) put(block + list, index, to_bf16(value));
-      if (coding_.has_blocks()) put(block + list, index, static_cast<uint8_t>(static_cast<int>(value)));
-    };
-    store(block_.scales, coding_.scales == Nibbles ? scale + 16 * offset : scale);
-    if (block_.offsets != block_.scales) store(block_.offsets, offset);
-    index += kPanelRows;
+  // The file's groups are as long as these or longer.
+  std::array<float, kMostGroups> scales{};
+  std::array<float, kMostGroups> offsets{};
+  const int groups = kBlockInputs / coding_.group;
+  const int end = std::min(rows.columns, first_input + kBlockInputs);
+  size_t from = size_t{1} * row * rows.groups() + first_input / rows.coding.group;
+  int left = rows.coding.group - first_input % rows.coding.group;
+  for (int input = first_input, group = 0; input < end; input += coding_.group, ++group) {
+    scales[group] = rows.scales[from];
+    if (coding_.offsets) offsets[group] = rows.offsets[from];
+    if (coding_.scales == Nibbles) scales[group] += 16 * offsets[group];
+    if ((left -= coding_.group) > 0) continue;
+    left = rows.coding.group;
+    ++from;
   }
+  pack_list(block + block_.scales, coding_.scales, lane, std::span(scales).first(groups));
+  if (block_.offsets != block_.scales)
+    pack_list(block + block_.offsets, coding_.scales, lane, std::span(offsets).first(groups));
 }
 
 void Panels::pack_codes(std::byte* planes, int lane, std::span<const uint8_t> codes) const {

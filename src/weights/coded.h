@@ -11,6 +11,7 @@
 namespace minke::coded {
 
 inline constexpr int kBlockInputs = Coding::kBlock;
+inline constexpr int kMostGroups = 16;  // in a block
 inline constexpr int kLineBytes = 4 * kPanelRows;
 
 // The coding of the layout that holds rows of `stored` exactly, if there is one. Its group is a power of two within a

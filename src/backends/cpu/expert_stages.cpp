@@ -1,6 +1,7 @@
 // Routing tokens to experts, and running them.
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -57,7 +58,7 @@ class ExpertsStage {
         hidden_(machine, scratch, op.weights.down, most_slots_),
         blocks_(scratch, most_slots_, experts_),
         multiplier_(machine, scratch),
-        next_slot_(scratch.take<int>(experts_)),
+        tallies_(scratch.take<SlotTally>(experts_)),
         slot_of_choice_(scratch.take<int>(most_slots_)),
         row_of_slot_(scratch.take<int>(most_slots_)),
         results_(scratch.take<float>(most_slots_ * op.out.width)) {}
@@ -74,26 +75,35 @@ class ExpertsStage {
   }
 
  private:
+  struct alignas(kCacheLine) SlotTally {
+    int count = 0;
+    int first = 0;
+  };
+  // In numbers' worth of vector work.
+  static constexpr int kChoiceCost = 16;
+
   int expert(int row, int choice) const { return static_cast<int>(machine_.at(op_.choices, row)[choice]); }
   float* result(size_t slot) const { return results_ + slot * op_.out.width; }
 
+  // No result depends on the order of an expert's slots, so threads take them as they come.
   void assign_slots(int rows) {
-    std::fill_n(next_slot_, experts_, 0);
-    for (int row = 0; row < rows; ++row) {
-      for (int choice = 0; choice < chosen_; ++choice) ++next_slot_[expert(row, choice)];
-    }
+    const auto for_choices = [&](auto body) {
+      machine_.parallel_rows(rows, kChoiceCost * chosen_, [&](int row, int) {
+        for (int choice = 0; choice < chosen_; ++choice) {
+          body(row, tallies_[expert(row, choice)], slot_of_choice_[row * chosen_ + choice]);
+        }
+      });
+    };
+    std::fill_n(tallies_, experts_, SlotTally());
+    for_choices([](int, SlotTally& tally, int& slot) {
+      slot = std::atomic_ref(tally.count).fetch_add(1, std::memory_order_relaxed);
+    });
     blocks_.clear();
-    for (int expert = 0, first = 0; expert < experts_; ++expert) {
-      blocks_.add(expert, first, next_slot_[expert]);
-      first += std::exchange(next_slot_[expert], first);
+    for (int expert = 0, first = 0; expert < experts_; first += tallies_[expert++].count) {
+      tallies_[expert].first = first;
+      blocks_.add(expert, first, tallies_[expert].count);
     }
-    for (int row = 0; row < rows; ++row) {
-      for (int choice = 0; choice < chosen_; ++choice) {
-        const int slot = next_slot_[expert(row, choice)]++;
-        slot_of_choice_[row * chosen_ + choice] = slot;
-        row_of_slot_[slot] = row;
-      }
-    }
+    for_choices([&](int row, const SlotTally& tally, int& slot) { row_of_slot_[slot += tally.first] = row; });
   }
 
   void combine(int row) const {
@@ -118,7 +128,7 @@ class ExpertsStage {
   Operands hidden_;
   RowBlocks blocks_;
   Multiplier multiplier_;
-  int* next_slot_;
+  SlotTally* tallies_;
   int* slot_of_choice_;
   int* row_of_slot_;
   float* results_;

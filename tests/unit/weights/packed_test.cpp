@@ -23,6 +23,17 @@ TEST(Half, EveryFloat16WidensAsTheCompilerWidensIt) {
   }
 }
 
+TEST(Half, FloatsNarrowAsTheCompilerNarrowsThem) {
+  // Every float16, every tie between two, and the neighbours of both.
+  for (uint32_t upper = 0; upper < 1 << 20; ++upper) {
+    for (const uint32_t lower : {0, 1, 0xfff}) {
+      const auto value = std::bit_cast<float>(upper << 12 | lower);
+      if (!std::isnan(value) && to_f16(value) != std::bit_cast<uint16_t>(static_cast<_Float16>(value))) FAIL() << value;
+    }
+  }
+  EXPECT_TRUE(std::isnan(from_f16(to_f16(NAN))));
+}
+
 TEST(Half, Bfloat16RoundsToNearestEven) {
   EXPECT_EQ(from_bf16(to_bf16(1 + 0x1p-8F)), 1);
   EXPECT_EQ(from_bf16(to_bf16(1 + 0x3p-8F)), 1 + 0x1p-6F);

@@ -76,7 +76,7 @@ struct BlockScales {
     alignas(64) float scales[kStripRows];
     float offsets[kStripRows];
   };
-  Run runs[coded::kBlockInputs / 16];
+  Run runs[coded::kMostGroups];
 
   // `run` divides the coding's group.
   HWY_NOINLINE void read(const Coding& coding, const BlockRow& block, int vectors, int run) {
