@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "checkpoint/coding.h"
 
-namespace minke::testing {
+namespace minke {
 
 // Between them, every bit width, group, table and type of scale.
 inline constexpr auto kCodings = [] {
@@ -43,4 +43,4 @@ inline CodedRows random_codes(const Coding& coding, int rows, int columns) {
   return out;
 }
 
-}  // namespace minke::testing
+}  // namespace minke
