@@ -10,6 +10,7 @@
 #include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/attention.h"
 #include "program/program.h"
+#include "support/codings.h"
 
 namespace minke {
 namespace {
@@ -31,6 +32,9 @@ TEST(SelfTest, EveryInstructionSetHerePassesInEveryLayout) {
       EXPECT_TRUE(passes(*isa.kernels, {.layout = layout})) << isa.name << ' ' << layout_name(layout);
     }
     EXPECT_TRUE(passes(*isa.kernels, {.layout = Layout::BF16, .bf16_activations = true})) << isa.name;
+    for (const Coding& coding : kCodings) {
+      EXPECT_TRUE(passes(*isa.kernels, {Layout::Coded, coding})) << isa.name << ' ' << coding.bits << " bits";
+    }
     for (const CacheType cache : {CacheType::F32, CacheType::Int16, CacheType::Int8}) {
       EXPECT_TRUE(passes(*isa.kernels, {.layout = Layout::Int8}, cache)) << isa.name << ' ' << cache_type_name(cache);
     }
