@@ -1,8 +1,11 @@
 #include "options/config_file.h"
 
 #include <algorithm>
+#include <cctype>
+#include <sstream>
 
 #include <fmt/ranges.h>
+#include <yaml-cpp/emitfromevents.h>
 #include <yaml-cpp/yaml.h>
 
 #include "base/bytes.h"
@@ -15,6 +18,7 @@ namespace {
 
 constexpr size_t kMostBytes = kMiB;
 constexpr int kMostDepth = 32;
+constexpr const char* kExample = "write lines such as 'context-length: 8192'.";
 
 bool is_plain(const YAML::Node& node) { return node.IsScalar() && node.Tag() == "?"; }
 
@@ -25,6 +29,10 @@ std::optional<bool> truth_of(const YAML::Node& node) {
   return std::nullopt;
 }
 
+bool is_name(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '-'; });
+}
+
 class Reader {
  public:
   explicit Reader(const std::string& path) : path_(path) {}
@@ -32,6 +40,12 @@ class Reader {
   ConfigEntry entry(const YAML::Node& key, const YAML::Node& value) {
     ConfigEntry entry{.flag = text(key), .truth = truth_of(value)};
     std::ranges::replace(entry.flag, '_', '-');
+    // yaml-cpp takes a last line such as `api-key=abc` for a key without a value.
+    if (!is_name(entry.flag)) {
+      throw InputError("Line {} of {} does not start with a flag's name, a colon and a space.", key.Mark().line + 1,
+                       path_)
+          .with_fix(kExample);
+    }
     if (!entry.flag.starts_with("--")) entry.flag.insert(0, "--");
     if (value.IsSequence()) {
       for (const YAML::Node& item : value) entry.values.push_back(text(item));
@@ -73,15 +87,32 @@ class Reader {
   size_t bytes_ = 0;
 };
 
+// YAML::Load ignores what follows the first document, and YAML::LoadAll never returns from a stray comma.
+bool goes_on_after_first_document(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  YAML::Emitter unused;
+  YAML::EmitFromEvents events(unused);
+  parser.HandleNextDocument(events);
+  return static_cast<bool>(parser);
+}
+
 YAML::Node load(const std::string& path) {
   std::error_code unknown;
   if (const auto bytes = std::filesystem::file_size(path, unknown); !unknown && bytes > kMostBytes) {
     throw InputError("{} is larger than the {} that --config reads.", path, format_bytes(kMostBytes));
   }
+  std::string text = read_file(path);
+  // yaml-cpp notices a quote that is never closed only if no line break ends the text.
+  text.erase(text.find_last_not_of(" \t\r\n") + 1);
   try {
-    return YAML::Load(read_file(path));
+    if (!goes_on_after_first_document(text)) return YAML::Load(text);
+    throw InputError("{} goes on after its first YAML document.", path)
+        .with_fix("remove any '---' between the flags, and indent them all alike.");
   } catch (const YAML::ParserException& error) {
-    throw InputError("{} is not valid YAML at line {}: {}.", path, error.mark.line + 1, error.msg);
+    // What follows a colon is quoted from the file, and may be a key.
+    throw InputError("{} is not valid YAML at line {}: {}.", path, error.mark.line + 1,
+                     error.msg.substr(0, error.msg.find(':')));
   }
 }
 
@@ -90,15 +121,11 @@ YAML::Node load(const std::string& path) {
 std::vector<ConfigEntry> read_config_file(const std::string& path) {
   const YAML::Node root = load(path);
   if (!root.IsMap() && !root.IsNull()) {
-    throw InputError("{} must map the names of flags to their values.", path)
-        .with_fix("write lines such as 'context-length: 8192'.");
+    throw InputError("{} must map the names of flags to their values.", path).with_fix(kExample);
   }
   Reader reader(path);
   std::vector<ConfigEntry> entries;
-  for (const auto& member : root) {
-    ConfigEntry entry = reader.entry(member.first, member.second);
-    if (!entry.values.empty()) entries.push_back(std::move(entry));
-  }
+  for (const auto& member : root) entries.push_back(reader.entry(member.first, member.second));
   return entries;
 }
 

@@ -13,7 +13,7 @@ struct ConfigEntry {
   std::optional<bool> truth;        // if the value is one of YAML's words for true or false
 };
 
-// Leaves out keys that are null or an empty list. Throws an InputError, which never quotes a value.
+// A key that is null or an empty list has no values. Throws an InputError, which never quotes a value.
 std::vector<ConfigEntry> read_config_file(const std::string& path);
 
 }  // namespace minke

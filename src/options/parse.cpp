@@ -116,20 +116,25 @@ std::vector<GivenFlag> split_flags(std::span<const std::string> arguments, std::
   return flags;
 }
 
-GivenFlag read_entry(ConfigEntry entry, std::span<const Spelling> spellings) {
+std::optional<GivenFlag> read_entry(ConfigEntry entry, std::span<const Spelling> spellings) {
   const Spelling spelling = resolve(entry.flag, spellings);
   const Arity arity = spelling.flag->arity();
+  if (entry.values.empty()) {
+    if (spelling.flag->text != TextKind::Secret) return std::nullopt;
+    // A template's unset variable, or a key that starts with # or &, must not quietly leave the server open.
+    throw InputError("{} has no value.", spelling.name).with_fix("put the key in quotes, or remove the line.");
+  }
   if (spelling.name == "--config") throw InputError("--config cannot name a further file.");
   if (arity == Arity::Switch && !entry.truth) throw InputError("{} must be true or false.", spelling.name);
   if (arity == Arity::One && entry.values.size() > 1) throw InputError("{} takes one value.", spelling.name);
-  return {spelling, std::move(entry.values), arity != Arity::Switch || *entry.truth};
+  return GivenFlag{spelling, std::move(entry.values), arity != Arity::Switch || *entry.truth};
 }
 
 std::vector<GivenFlag> flags_in_file(const std::string& path, std::span<const Spelling> spellings) {
   std::vector<GivenFlag> flags;
   for (ConfigEntry& entry : read_config_file(path)) {
     try {
-      flags.push_back(read_entry(std::move(entry), spellings));
+      if (auto given = read_entry(std::move(entry), spellings)) flags.push_back(std::move(*given));
     } catch (const InputError& error) {
       throw InputError("In {}, {}", path, error.what()).with_fix("{}", error.fix());
     }

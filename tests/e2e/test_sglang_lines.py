@@ -6,6 +6,7 @@ import pytest
 from support.server import REPOSITORY, Server, plan, refusal
 
 CONFIG = """\
+---
 # As SGLang's documentation writes it, and with its Python names.
 model-path: {model}
 served_model_name: whale
@@ -52,6 +53,16 @@ BAD_CONFIGS = {
     "nested file": ("config: server.yaml", "cannot name a further file"),
     "syntax": ("port: 1\napi-key: canary: x", "not valid YAML at line 2"),
     "command line": ("--api-key canary", "must map the names of flags"),
+    "no colon": ("port: 1\napi-key=canary\n", "Line 2 of"),
+    "no space": ("port: 1\napi-key:canary\n", "Line 2 of"),
+    "misspelt and empty": ("contxt-length:", "--contxt-length is not a flag"),
+    "empty key": ("api-key:\n", "--api-key has no value"),
+    "key as a comment": ("api-key: #canary\n", "--api-key has no value"),
+    "key as an alias": ("api-key: *canary\n", "not valid YAML at line 1"),
+    "open quote": ('served-model-name: "whale\napi-key: canary\n', "not valid YAML"),
+    "two documents": ("port: 1\n---\napi-key: canary\n", "goes on after its first YAML document"),
+    "less indented": ("  port: 1\napi-key: canary\n", "goes on after its first YAML document"),
+    "stray comma": (",\napi-key: canary\n", "goes on after its first YAML document"),
     "aliases": (LAUGHS, "expands to more than 1.0 MiB"),
     "cycle": ("k: &a [*a]", "nested more than 32 deep"),
     "deep": ("k: " + "[" * 100_000, "not valid YAML"),
