@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/activity.h"
 #include "base/descriptor.h"
 #include "base/error.h"
 
@@ -32,6 +33,7 @@ class DiskFile final : public WeightFile {
       if (got == 0) throw InputError("{} shrank while it was being read.", name());
       out = out.subspan(got);
       offset += got;
+      note_progress();
     }
   }
 

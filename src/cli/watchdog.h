@@ -8,8 +8,8 @@
 
 namespace minke {
 
-// Notices from a thread of its own that the process has work and gets nowhere with it. Progress is a finished op or a
-// loaded byte, so neither a long step nor a slow load counts as stuck.
+// Notices from a thread of its own that the process has work and gets nowhere with it. Progress is a finished op, a
+// read or an answer of the hub, so neither a long step nor a slow load counts as stuck.
 class Watchdog {
  public:
   // `has_requests` is asked only in the serving stage. `give_up` gets a sentence that says what is stuck.

@@ -1,16 +1,18 @@
 """What a server shows while it starts, and what it says when its engine or its storage fails."""
 
 import os
+import pty
 import re
 import shutil
 import signal
 import subprocess
 import time
 from contextlib import contextmanager
+from itertools import takewhile
 
 import pytest
 from support.faults import PRELOAD, signal_engine_thread, with_proc_files, with_slow_reads
-from support.server import MINKE, READY, Server, dummy
+from support.server import MINKE, READY, Server, dummy, environment
 
 LONG_CONTEXT = ["--json-model-override-args", '{"max_position_embeddings": 32768}']
 SLOW_ENGINE = ["--device", "reference", "--incremental-streaming-output", *LONG_CONTEXT]
@@ -49,6 +51,17 @@ def test_a_slow_start_shows_its_stage_and_blames_storage(tiny_llama, tmp_path):
         assert [server.client.get(path).status_code for path in ["/health", "/liveness"]] == [200, 200]
     assert re.search(r"Started in \S+ s: planning \S+ s, loading weights \S+ s, warming up \S+ s", server.log())
     assert server.log().count("Storage is slow") == 1
+
+
+def test_a_terminal_gets_a_bar(tiny_llama, tmp_path):
+    screen, terminal = pty.openpty()
+    env = environment(with_slow_reads(tmp_path / "delay", 20))
+    with subprocess.Popen([MINKE, "serve", tiny_llama, "--port", "0"], env=env, stderr=terminal) as server:
+        os.close(terminal)
+        with open(screen) as lines:
+            shown = "".join(takewhile(lambda line: READY not in line, lines))
+        server.terminate()
+    assert re.search(r"Loading weights \[#* +\] \d+% of .*, .*/s, .* left", shown)
 
 
 def test_swapping_is_named_as_the_cause_of_a_slow_load(tiny_llama, tmp_path):

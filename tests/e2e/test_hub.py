@@ -45,6 +45,12 @@ def weights_hash(hub):
     return blob_hash(WEIGHTS, hub.files[WEIGHTS])
 
 
+def test_a_hub_that_answers_slowly_is_not_taken_for_stuck_storage(hub, env, sharded_llama):
+    hub.files = {path.name: path.read_bytes() for path in sharded_llama.iterdir()}
+    hub.seconds_per_shard = 2.5 / sum(name.endswith(".safetensors") for name in hub.files)
+    assert "Nothing has moved" not in serve(env, "--soft-watchdog-timeout", 2)
+
+
 def test_downloads_only_what_it_needs_at_one_commit_and_then_needs_no_network(hub, env, sharded_llama, cached):
     hub.files = {path.name: path.read_bytes() for path in sharded_llama.iterdir()}
     needed = set(hub.files)

@@ -7,6 +7,8 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
+#include "base/activity.h"
+
 namespace minke::cpu {
 
 Mapping::Mapping(size_t bytes) {
@@ -27,6 +29,7 @@ void make_resident(std::span<std::byte> bytes, ThreadPool& pool) {
   pool.run(static_cast<int>(divide_up(bytes.size(), kTaskBytes)), [&](int task, int) {
     const size_t end = std::min(bytes.size(), (task + 1) * kTaskBytes);
     for (size_t offset = task * kTaskBytes; offset < end; offset += kPage) bytes[offset] = {};
+    note_progress();
   });
 }
 

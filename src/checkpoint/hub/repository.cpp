@@ -7,6 +7,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/activity.h"
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -124,6 +125,7 @@ void Repository::read(const RemoteFile& file, uint64_t offset, std::span<std::by
     unwanted -= skipped;
     offset += count;
     out = out.subspan(count);
+    note_progress();
     return !out.empty();
   };
   Reply reply;
@@ -182,6 +184,7 @@ Reply Repository::ask_about(const std::string& revision, const std::string& name
     if (reply.status / 100 == 3 && !reply.headers.contains("x-linked-size")) {
       reply = connection().head(url_path(revision, name), true);
     }
+    note_progress();
     if (!reply.worth_retrying || attempt == kQuestionAttempts) return reply;
     log::warning("Asking {} about {} failed ({}); trying again", connection().name(), name, reply.failure);
     pause_after(attempt);

@@ -8,6 +8,7 @@ import socket
 import ssl
 import subprocess
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
@@ -64,6 +65,8 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_HEAD(self):
+        if is_large(self.path):
+            time.sleep(self.server.hub.seconds_per_shard)
         self.do_GET()
 
     def do_GET(self):
@@ -146,6 +149,7 @@ class MockHub:
         self.files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
         self.branches = ["main"]
         self.token = None
+        self.seconds_per_shard = 0  # to describe it
         self.faults = {}
         self.false_headers = {}
         self.seen = []
