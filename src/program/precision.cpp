@@ -103,12 +103,24 @@ class FormatChooser {
   const TensorFiles* files_;
 };
 
-// Where products are quantised, attention in floats would be much of the time.
+std::vector<WeightId> multiplied_weights(const Op& any) {
+  if (const auto* op = std::get_if<op::Linear>(&any)) return {op->weight};
+  if (const auto* op = std::get_if<op::Sample>(&any)) return {op->head};
+  if (const auto* op = std::get_if<op::Mlp>(&any)) return {op->weights.gate, op->weights.up, op->weights.down};
+  if (const auto* op = std::get_if<op::Experts>(&any)) return {op->weights.gate, op->weights.up, op->weights.down};
+  return {};
+}
+
+// Where products are quantised, attention in floats would be much of the time. A draft has no say, because it must not
+// change the model's numbers.
 CacheType narrow_cache_type(const Program& program) {
-  const auto is_quantised = [](const Weight& weight) {
-    return weight.format.layout == Layout::Int8 || weight.format.layout == Layout::Coded;
-  };
-  return std::ranges::any_of(program.weights, is_quantised) ? CacheType::Int16 : CacheType::BF16;
+  for (const Op& op : program.ops_of(Pass::Main)) {
+    for (const WeightId id : multiplied_weights(op)) {
+      const Layout layout = program.weights[id].format.layout;
+      if (layout == Layout::Int8 || layout == Layout::Coded) return CacheType::Int16;
+    }
+  }
+  return CacheType::BF16;
 }
 
 constexpr const char* kCheckPairing = "check that the config and the weights are of the same model.";

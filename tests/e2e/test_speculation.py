@@ -166,6 +166,8 @@ def test_a_draft_of_another_precision_changes_no_reply(model, expected, tmp_path
 
 @pytest.mark.parametrize("quantised", ["model", "layer", "both"])
 def test_the_mtp_layer_is_loaded_as_it_is_stored(model, export, tmp_path, quantised):
+    # A float32 model keeps a float32 cache whatever is quantised.
+    narrow = (*PLAIN, "--dtype", "bfloat16")
     flags = (fp8_block(model, tmp_path).folder,)
     if quantised == "model":
         plain = {name: tensor for name, tensor in read(model)[0].items() if name.startswith(LAYER)}
@@ -173,9 +175,9 @@ def test_the_mtp_layer_is_loaded_as_it_is_stored(model, export, tmp_path, quanti
         flags = (copy_with(flags[0], tmp_path / "mixed", coded | plain),)
     elif quantised == "layer":
         flags = (model, DRAFT, fp8_block(export, tmp_path / "export").folder)
-    with Server(flags[0], *PLAIN) as server:
+    with Server(flags[0], *narrow) as server:
         alone = result(server.generate(**BODIES[1]))
-    with Server(*flags, *PLAIN, ALGORITHM, "NEXTN", ALWAYS) as server:
+    with Server(*flags, *narrow, ALGORITHM, "NEXTN", ALWAYS) as server:
         reply = server.generate(**BODIES[1])
     assert result(reply) == alone
     assert reply["meta_info"]["spec_accept_length"] > 1.3

@@ -54,8 +54,9 @@ Vector as_cached(CacheType type, Vector x) {
   int8::rotate(x);
   float largest = 1e-30F;
   for (const float number : x) largest = std::max(largest, std::abs(number));
-  for (float& number : x)
+  for (float& number : x) {
     number = std::nearbyint(number * (int8::kLargestCode / largest)) * largest / int8::kLargestCode;
+  }
   int8::rotate(x);
   return x;
 }
