@@ -30,9 +30,9 @@ void read_ranks(const std::filesystem::path& path, Vocabulary& vocabulary) {
   const std::string text = read_text_file(path);
   for (const std::string_view line : split_any(text, "\r\n")) {
     const TokenId rank = vocabulary.size();
-    const size_t space = line.find(' ');
-    const std::string bytes = space <= kMaxSpelling ? from_base64(line.substr(0, space)) : "";
-    if (bytes.empty() || line.substr(space + 1) != std::to_string(rank) || rank >= Vocabulary::kMaxSize / 2) {
+    const std::vector<std::string_view> words = split_any(line, " \t");
+    const std::string bytes = words.size() == 2 && words[0].size() <= kMaxSpelling ? from_base64(words[0]) : "";
+    if (bytes.empty() || words[1] != std::to_string(rank) || rank >= Vocabulary::kMaxSize / 2) {
       throw InputError("Line {} of {} is not a token in base64 and the rank {}.", rank + 1, path.string(), rank)
           .with_fix("download that file again, or run git lfs pull in its folder.");
     }

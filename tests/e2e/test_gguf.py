@@ -55,6 +55,15 @@ def llama(source, tmp_path_factory):
     return Conversion(source("llama"), tmp_path_factory.mktemp("llama") / "weights", [Type.Q4_K, Type.Q8_0])
 
 
+@pytest.fixture(scope="module")
+def glm(tmp_path_factory):
+    """With an indexer in every layer."""
+    folder = tmp_path_factory.mktemp("glm")
+    layers = {"num_hidden_layers": 8, "indexer_types": ["full"] * 8}
+    source = make_checkpoint(folder / "source", "glm_moe_dsa", "float32", **layers)
+    return Conversion(source, folder / "weights", [Type.F32])
+
+
 def served_trace(model, *flags):
     with Server(model, "--chunked-prefill-size", 170, "--max-total-tokens", 512, *flags) as server:
         return trace(server, COMMON["vocab_size"])
@@ -135,7 +144,7 @@ def test_deepseek_v32_chats_without_a_template(source, tmp_path):
     [
         ("deepseek_v2", 160, 8, 3, {}),
         ("deepseek_v3", 256, 8, 4, {}),
-        ("deepseek_v3", 384, 1, 1, {"beta_fast": 1.0}),  # Kimi-K2
+        ("deepseek_v3", 384, 1, 1, {"beta_fast": 1.0, "factor": 64.0}),  # Kimi-K2-Thinking
     ],
 )
 def test_keys_that_older_files_lack_take_the_models_values(tmp_path, architecture, experts, groups, kept, yarn):
@@ -146,6 +155,28 @@ def test_keys_that_older_files_lack_take_the_models_values(tmp_path, architectur
     conversion = Conversion(folder, tmp_path / "weights", [Type.F32], fused_latent=True)
     lacking = dict.fromkeys(["expert_group_count", "expert_group_used_count", "expert_gating_func"])
     assert_matches(conversion, conversion.write(tmp_path / "model.gguf", lacking), FLOAT32)
+
+
+@pytest.mark.parametrize(("context", "pattern"), [(2**20, "FFFSSSFS"), (202752, "FFFFFFFF")], ids=["5.2", "5"])
+def test_glms_context_tells_whether_its_indexers_are_copies(glm, tmp_path, context, pattern):
+    def logprobs(name, types):
+        keys = {"context_length": context, "attention.indexer.types": types}
+        return served_trace(glm.write(tmp_path / name, keys), "--context-length", 512).logprobs
+
+    unsaid = logprobs("unsaid.gguf", None)
+    assert unsaid.equal(logprobs("said.gguf", [letter == "F" for letter in pattern]))
+    assert not unsaid.equal(logprobs("other.gguf", [True, False] * 4))
+
+
+def test_yarns_attention_factor_is_told_from_attn_factor(llama, tmp_path):
+    def logprobs(factor):
+        keys = {"type": "yarn", "factor": 4.0, "original_context_length": 128, "yarn_attn_factor": factor}
+        file = llama.write(tmp_path / f"{factor}.gguf", {f"rope.scaling.{key}": keys[key] for key in keys})
+        return served_trace(file).logprobs
+
+    plain = logprobs(None)
+    assert logprobs(0.878).equal(plain)
+    assert not logprobs(1.0).equal(plain)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +197,8 @@ def test_ways_to_name_a_model(llama, tiny_llama, tmp_path):
         return report["host"]["weights"]
 
     expected = weights(llama.write(tmp_path / "tiny-Q4_K_M.gguf"))
-    write_gguf(tmp_path / "mmproj-F16.gguf", "clip", {})
+    for other in ["mmproj-F16.gguf", "imatrix.gguf", "tiny-imatrix.gguf"]:
+        write_gguf(tmp_path / other, "clip", {})
     assert weights(tmp_path) == weights("tiny-Q4_K_M.gguf") == expected
 
     (tmp_path / "parts").mkdir()
@@ -264,6 +296,15 @@ def test_keys_that_do_not_fit_are_refused(llama, tmp_path, changes, cause):
     message = refusal(llama.write(tmp_path / "odd.gguf", changes))
     assert "odd.gguf" in message
     assert cause in message
+
+
+@pytest.mark.parametrize("kind", [Type.Q8_0, Type.Q4_K], ids=lambda kind: kind.name)
+def test_a_scale_that_is_not_finite_stops_the_load(source, tmp_path, kind):
+    conversion = Conversion(source("qwen3_moe"), tmp_path / "weights", [kind])
+    blocks, _ = conversion.tensors["blk.1.ffn_up_exps.weight"]
+    blocks[3, 5, :2] = np.float16([np.nan]).view(np.uint8)
+    with pytest.raises(AssertionError, match=r"(?s)status 2.*layers\.1\.mlp\.experts\.3\.up_proj.* not finite"):
+        served_trace(conversion.write(tmp_path / "model.gguf"))
 
 
 def test_missing_and_misplaced_parts_are_refused(llama, tmp_path):

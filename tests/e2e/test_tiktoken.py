@@ -43,7 +43,7 @@ def write(folder, ranks, edit=str, **config):
     return folder
 
 
-@pytest.mark.parametrize("edit", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["unix", "windows"])
+@pytest.mark.parametrize("edit", [str, lambda text: "\ufeff" + text.replace("\n", " \r\n")], ids=["unix", "windows"])
 def test_encoding_and_decoding_match(probe, ranks, tmp_path, edit):
     names = [*NAMED, *(f"<|reserved_token_{len(ranks) + i}|>" for i in range(len(NAMED), 256))]
     special = {name: len(ranks) + i for i, name in enumerate(names)}

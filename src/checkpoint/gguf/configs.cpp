@@ -89,9 +89,12 @@ class ConfigWriter {
     }
     for (const auto& [ours, theirs] : {std::pair{"original_max_position_embeddings", "original_context_length"},
                                        {"beta_fast", "yarn_beta_fast"},
-                                       {"beta_slow", "yarn_beta_slow"},
-                                       {"attention_factor", "yarn_attn_factor"}}) {
+                                       {"beta_slow", "yarn_beta_slow"}}) {
       if (const std::string key = std::string("rope.scaling.") + theirs; has(key)) rope[ours] = number(key);
+    }
+    // Converters also put attn_factor here, which transformers ignores. It is below one, and YaRN's magnitude is not.
+    if (const double magnitude = number("rope.scaling.yarn_attn_factor", 0); magnitude >= 1) {
+      rope["attention_factor"] = magnitude;
     }
     if (const StoredTensor* divisors = checkpoint_.find("rope_freqs.weight")) {
       rope["frequency_divisors"] = read_divisors(*divisors);
@@ -168,8 +171,8 @@ class ConfigWriter {
     // The format has room for one of the two, and they are equal in every released model.
     rope["mscale"] = 10 * number("rope.scaling.yarn_log_multiplier", 0);
     rope["mscale_all_dim"] = 10 * number("rope.scaling.yarn_log_multiplier", 0);
-    const bool kimi_k2 = count("expert_count") == 384 && number("rope.scaling.factor", 0) == 32;
-    if (kimi_k2 && !rope.contains("beta_fast")) rope["beta_fast"] = 1;
+    // Every Kimi-K2 from before converters wrote this key has that value. K2.5 has another, and came later.
+    if (count("expert_count") == 384 && !rope.contains("beta_fast")) rope["beta_fast"] = 1;
   }
 
   void write_indexer() {
@@ -178,11 +181,11 @@ class ConfigWriter {
     json_["index_n_heads"] = count("attention.indexer.head_count");
     json_["index_head_dim"] = count("attention.indexer.key_length");
     json_["index_topk"] = count("attention.indexer.top_k");
-    json_["index_topk_pattern"] = indexer_pattern();
+    json_["index_topk_pattern"] = indexer_pattern(glm);
   }
 
   // F for a layer with an indexer of its own, and S for one that shares the choice of the layer before.
-  std::string indexer_pattern() const {
+  std::string indexer_pattern(bool glm) const {
     std::string pattern;
     if (has("attention.indexer.types")) {
       for (const double own : keys_.numbers(checkpoint_.key("attention.indexer.types")))
@@ -191,6 +194,10 @@ class ConfigWriter {
     }
     for (int layer = 0; layer_has(layer, "attn_norm.weight"); ++layer) {
       pattern += layer_has(layer, "indexer.attn_k.weight") ? 'F' : 'S';
+    }
+    // Some files of GLM-5.2 copy the indexers into the layers that share them. Only its context tells it from GLM-5.
+    if (glm && count("context_length") >= 1 << 20 && !pattern.contains('S')) {
+      for (size_t layer = 3; layer < pattern.size(); ++layer) pattern[layer] = layer % 4 == 2 ? 'F' : 'S';
     }
     return pattern;
   }

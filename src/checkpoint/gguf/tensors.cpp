@@ -1,6 +1,7 @@
 #include "checkpoint/gguf/tensors.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "checkpoint/gguf/configs.h"
 #include "checkpoint/gguf/tensor_names.h"
 #include "checkpoint/gguf/types.h"
+#include "checkpoint/quantised/module.h"
 #include "checkpoint/view.h"
 
 namespace minke::gguf {
@@ -71,6 +73,15 @@ ByteReader joined(const std::shared_ptr<const TensorFiles>& halves, size_t value
   });
 }
 
+// Looks only at those that the file holds as floats.
+bool has_finite_scales(const CodedRows& rows) {
+  const auto finite = [](const std::vector<float>& list) {
+    return std::ranges::all_of(list, [](float number) { return std::isfinite(number); });
+  };
+  if (rows.coding.has_blocks()) return finite(rows.block_scales) && finite(rows.block_offsets);
+  return finite(rows.scales) && finite(rows.offsets);
+}
+
 ViewedTensor viewed(std::string name, const StoredTensor& stored, ByteReader read) {
   const Type* type = find_type(stored.type);
   TensorInfo info{.name = std::move(name),
@@ -80,11 +91,12 @@ ViewedTensor viewed(std::string name, const StoredTensor& stored, ByteReader rea
                   .bytes = stored.bytes,
                   .coding = type->coding};
   if (type->dtype != DType::Coded) return {.info = std::move(info), .read = std::move(read)};
-  const auto read_codes = [type, read = std::move(read)](int first_row, CodedRows& out) {
+  const auto read_codes = [type, name = info.name, read = std::move(read)](int first_row, CodedRows& out) {
     const size_t row_bytes = static_cast<size_t>(out.columns / type->numbers) * type->bytes;
     const auto blocks = std::make_unique_for_overwrite<uint8_t[]>(out.rows * row_bytes);
     read(first_row * row_bytes, std::as_writable_bytes(std::span(blocks.get(), out.rows * row_bytes)));
     type->decode(blocks.get(), out);
+    if (!has_finite_scales(out)) quantised::refuse_non_finite(name);
   };
   return {.info = std::move(info), .read_codes = read_codes};
 }

@@ -53,6 +53,13 @@ std::string_view label(std::string_view name) {
   return base;
 }
 
+// An image encoder, an importance matrix or a hidden file. A model that has imatrix in its name also has a precision.
+bool is_no_model(std::string_view name) {
+  const std::string base = lower_case(without_folder(name));
+  const bool imatrix = base.starts_with("imatrix") || (base.contains("imatrix") && label(base) == stem(base));
+  return imatrix || base.contains("mmproj") || base.starts_with('.');
+}
+
 }  // namespace
 
 bool has_gguf_extension(std::string_view name) { return lower_case(name).ends_with(kExtension); }
@@ -66,12 +73,7 @@ std::vector<std::string> part_names(const std::string& name) {
 
 Variants::Variants(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
-    // Image encoders and importance matrices are GGUF files too.
-    const std::string base = lower_case(without_folder(name));
-    if (!has_gguf_extension(name) || base.contains("mmproj") || base.starts_with("imatrix") || base.starts_with('.')) {
-      continue;
-    }
-    names_.push_back(part_name(name, 1));
+    if (has_gguf_extension(name) && !is_no_model(name)) names_.push_back(part_name(name, 1));
   }
   std::ranges::sort(names_);
   names_.erase(std::ranges::unique(names_).begin(), names_.end());
