@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.28)
 project(minke VERSION 0.1.0 LANGUAGES CXX)
 
 option(MINKE_DEVELOP "Build the tests, and treat warnings as errors" OFF)
+option(MINKE_UNITY "Compile each room's files a few at a time, which halves a full build" ON)
 
 include(cmake/compiler.cmake)
 include(cmake/rooms.cmake)
@@ -44,6 +45,9 @@ endforeach()
 set_source_files_properties(
   src/checkpoint/quantised/awq.cpp src/checkpoint/quantised/bytes.cpp src/checkpoint/quantised/packed.cpp
   src/checkpoint/ktransformers/amx.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# Each of these includes itself once for every instruction set.
+file(GLOB kernels src/backends/cpu/kernels/*.cpp)
+set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(minke_base PRIVATE MINKE_VERSION="${PROJECT_VERSION}")
 
 add_executable(minke src/cli/main.cpp)

@@ -28,6 +28,10 @@ function(minke_room room)
 
   add_library(${target} STATIC ${sources} ${target}.checked)
   set_target_properties(${target} PROPERTIES MINKE_VISIBLE_ROOMS "${visible}")
+  # Relative includes let every clone share one compiler cache.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${MINKE_UNITY} UNITY_BUILD_RELOCATABLE ON)
+  # It takes a file that a unity build includes for a header.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:$<$<BOOL:${MINKE_UNITY}>:-Wno-subobject-linkage>>)
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PUBLIC ${arg_LIBRARIES})
 endfunction()

@@ -1,4 +1,4 @@
-"""Checks every source file. `./run lint` provides the tools and an up-to-date build; `--fix` also reformats."""
+"""Checks every source file. `./run lint` provides the tools and the compile commands; `--fix` also reformats."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = ROOT / "build"
+BUILD = ROOT / "build" / "lint"
 # clang-tidy takes minutes, so a file that passed is checked again only when something that it reads has changed.
 PASSED = Path(os.environ["CCACHE_DIR"]).parent / "clang-tidy-passed"
 

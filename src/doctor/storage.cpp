@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 
 constexpr double kSeconds = 2;
-constexpr uint64_t kPieceBytes = 4 * kMiB;
+constexpr uint64_t kReadBytes = 4 * kMiB;
 constexpr uint64_t kLeastFileBytes = 32 * kMiB;
 constexpr uint64_t kMostReadBytes = kGiB;
 constexpr uint64_t kMostWrittenBytes = 128 * kMiB;
@@ -53,10 +53,10 @@ Descriptor write_nameless_file(const fs::path& folder) {
   Descriptor file(mkstemp(name.data()));
   require(file && unlink(name.c_str()) == 0);
   // Noise, which no file system can compress.
-  std::string piece(kPieceBytes, '\0');
+  std::string piece(kReadBytes, '\0');
   uint64_t state = 1;
   const auto start = Clock::now();
-  for (uint64_t done = 0; done < kMostWrittenBytes && seconds_since(start) < kSeconds; done += kPieceBytes) {
+  for (uint64_t done = 0; done < kMostWrittenBytes && seconds_since(start) < kSeconds; done += kReadBytes) {
     for (char& byte : piece) byte = static_cast<char>((state = state * 6364136223846793005U + 1) >> 56);
     require(hub::write_all(file, piece) && fdatasync(file.get()) == 0);
   }
@@ -68,7 +68,7 @@ double read_rate(const Descriptor& file) {
   require(static_cast<bool>(file));
   fdatasync(file.get());
   posix_fadvise(file.get(), 0, kMostReadBytes, POSIX_FADV_DONTNEED);
-  std::vector<char> piece(kPieceBytes);
+  std::vector<char> piece(kReadBytes);
   uint64_t done = 0;
   const auto start = Clock::now();
   while (done < kMostReadBytes && seconds_since(start) < kSeconds) {

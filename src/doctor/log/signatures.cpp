@@ -6,8 +6,6 @@
 namespace minke::doctor {
 namespace {
 
-using enum Role;
-
 constexpr std::string_view kSegfaultTitle = "Segmentation fault (signal 11)";
 constexpr std::string_view kSegfault =
     "segmentation fault | segfault encountered | segfault at | sigsegv | caught signal 11 | exit code: -11 | "
@@ -15,6 +13,7 @@ constexpr std::string_view kSegfault =
 
 // clang-format off
 std::vector<Signature> leading_signatures() {
+  using enum Role;
   return {
     // Settings, prompts, optional imports and the source lines of a traceback.
     {.role = Harmless,
@@ -33,6 +32,7 @@ std::vector<Signature> leading_signatures() {
 }
 
 std::vector<Signature> signal_signatures() {
+  using enum Role;
   constexpr std::string_view kCpuExperts = "tp load from loader | kt_kernel | kt_ep_wrapper | cpuinfer[ | amx_moe_tp";
   return {
     {.id = "triton-segfault", .role = Signal, .lines = kSegfault, .after = "code_generator", .before = "code_generator",
@@ -73,6 +73,7 @@ std::vector<Signature> signal_signatures() {
 }
 
 std::vector<Signature> trailing_signatures() {
+  using enum Role;
   constexpr std::string_view kPeerTitle = "Only the after-effects of a failure";
   constexpr std::string_view kPeerCause = "Another process had already died or hung, and its own error is not here.";
   constexpr std::string_view kPeerFix =

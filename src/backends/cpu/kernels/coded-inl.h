@@ -184,7 +184,7 @@ inline constexpr CodedTiles kCodedTiles = [] {
   CodedTiles tiles{.solo = coded_tile<Reader, kDot, 1, kSoloVectors>,
                    .many = run_coded_tiles < CodeReader<8>,
                    kDot,
-                   kPortable ? 1 : kTileRows < Layout::Int8 >> };
+                   kPortable ? 1 : kTileRows > };
   tiles.few = tiles.many;
   if constexpr (Bits < 8) {
     tiles.few = run_coded_tiles < Reader, kDot, kPortable ? 1 : kMostUnpackingRows / 2 > ;

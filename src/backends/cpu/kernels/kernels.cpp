@@ -35,7 +35,7 @@ constexpr Kernels kKernels{.floats = kFloatProduct,
 #if HWY_TARGET == HWY_AVX3
 // The two give the same bits. Rows that fit one vector tile keep up with memory there, and start sooner.
 void multiply_int8_by_row_count(const Product& product) {
-  const bool few = product.operands.size() <= kTileRows<Layout::Int8>;
+  const bool few = product.operands.size() <= kTileRows;
   few ? kInt8Product<true>.multiply(product) : amx::multiply_int8(product);
 }
 

@@ -33,7 +33,7 @@ void multiply_as(const Product& product) {
     return column / kPanelRows * panel_bytes + column % kPanelRows * (kLineBytes / kPanelRows) + input * kInputBytes;
   };
 
-  const bool streamed = rows <= kTileRows<L>;
+  const bool streamed = rows <= kTileRows;
   const int depth = streamed ? inputs : kBlockDepth;
   const int width = tile_width(rows);
   std::fill_n(product.sums, rows * product.columns, 0.0F);

@@ -18,7 +18,6 @@ namespace minke::cpu::HWY_NAMESPACE {
 // A tile is as many sums as the registers hold: up to kTileRows activation rows by kTileVectors vectors of outputs.
 inline constexpr int kTileVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 inline constexpr int kTileColumns = kTileVectors * kLanes;
-template <Layout L>
 inline constexpr int kTileRows = 6;
 
 // Adds, to sums[row][column], the products over `depth` inputs. Each sum takes its terms in the order of the inputs.
@@ -205,8 +204,8 @@ HWY_INLINE void for_row_tiles(int rows, auto body) {
 // Runs one column of tiles down the rows. They share the prefetching, so that memory works as steadily as the core.
 template <Layout L, bool Vnni = false>
 HWY_NOINLINE void run_tiles(Tile tile, int rows) {
-  tile.ahead_step = divide_up<ptrdiff_t>(tile.ahead_step, divide_up(rows, kTileRows<L>));
-  for_row_tiles<kTileRows<L>>(rows, [&]<int Rows>(int) HWY_ATTR {
+  tile.ahead_step = divide_up<ptrdiff_t>(tile.ahead_step, divide_up(rows, kTileRows));
+  for_row_tiles<kTileRows>(rows, [&]<int Rows>(int) HWY_ATTR {
     run_tile<L, Vnni, Rows, kTileVectors>(tile);
     tile.operands += Rows;
     tile.sums += Rows * tile.sums_stride;
