@@ -135,19 +135,19 @@ constexpr std::array kStages{
   Stage{.lines = "distributed ends | load weight end | graph end | memory pool end | uvicorn running | "
                  "info: warming up"},
   Stage{.during = "while joining the other ranks", .lines = "init torch distributed begin",
-        .stall = {.id = "stalled-joining", .role = Suspect, .title = "The log ends while waiting for the other ranks",
+        .stall = {.id = "stalled-joining", .role = Role::Suspect, .title = "The log ends while waiting for the other ranks",
                   .cause = "A rank has not started, or the ranks cannot reach each other.",
                   .fix = "check --dist-init-addr, --nnodes and --node-rank on every host, and name the right interface "
                          "in GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME (HCCL_ or MCCL_ on other hardware). On one "
                          "host, try NCCL_P2P_DISABLE=1."}},
   Stage{.during = "while loading weights", .lines = "load weight begin | checkpoint shards | info: loading ",
-        .stall = {.id = "stalled-loading", .role = Suspect, .title = "The log ends while loading weights",
+        .stall = {.id = "stalled-loading", .role = Role::Suspect, .title = "The log ends while loading weights",
                   .cause = "If the process is alive, it is downloading or reading slowly. If it is gone, it was "
                            "killed, most often for lack of RAM.",
                   .fix = "check `dmesg -T | grep -i kill`, and measure the storage with `minke doctor --model "
                          "FOLDER`."}},
   Stage{.during = "while capturing graphs", .lines = "graph begin | capturing batches",
-        .stall = {.id = "stalled-capturing", .role = Suspect, .title = "The log ends while capturing graphs",
+        .stall = {.id = "stalled-capturing", .role = Role::Suspect, .title = "The log ends while capturing graphs",
                   .cause = "No error was printed. Capture takes minutes; if it never ends, the ranks are waiting for "
                            "each other. On Ascend that has come from speculation without a usable MTP layer, and from "
                            "too small a collective buffer.",
@@ -155,7 +155,7 @@ constexpr std::array kStages{
                          "that the checkpoint has a quantised MTP layer, or leave speculation out. On Ascend, raise "
                          "HCCL_BUFFSIZE, to 1500 for instance."}},
   Stage{.during = "while waiting for workers", .lines = "workers to become healthy",
-        .stall = {.id = "router-waiting", .role = Suspect, .title = "The router is still waiting for its workers",
+        .stall = {.id = "router-waiting", .role = Role::Suspect, .title = "The router is still waiting for its workers",
                   .cause = "A prefill or decode server does not answer /health: it is still loading, or has failed.",
                   .fix = "ask each worker's /health with curl, and give doctor the log of the one that fails. The "
                          "router gives up after 600 s, and must then be restarted."}},
