@@ -119,6 +119,7 @@ gguf::Variants ModelFolder::remote_variants() const {
 void ModelFolder::open_gguf(const std::string& name) {
   gguf_names_ = gguf::part_names(name);
   std::vector<std::unique_ptr<WeightFile>> files;
+  files.reserve(gguf_names_.size());
   for (const std::string& part : gguf_names_) {
     files.push_back(!repository_ || has(part) ? open_weight_file(path_ / part)
                                               : std::make_unique<HubFile>(*repository_, id_, describe(part)));

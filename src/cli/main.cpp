@@ -54,6 +54,7 @@ int run_completion(Arguments arguments) {
     return kExitFine;
   }
   std::vector<CompletedCommand> commands;
+  commands.reserve(std::size(kCommands));
   for (const auto& [name, summary, run, usage, own_flags] : kCommands) {
     commands.push_back(
         {name, summary, own_flags != nullptr ? own_flags() : std::span<const CommandFlag>(), !usage.empty()});

@@ -18,7 +18,8 @@ constexpr int kDefaultPoolContexts = 4;
 constexpr uint64_t kDefaultPoolBytes = 2 * kGiB;
 
 // Measured: tests/e2e/test_agreement.py holds the plan to the real peak.
-constexpr uint64_t kProcessBaseBytes = 14 * kMiB;  // mostly the code of the binary and its libraries
+// Mostly the code of the binary and its libraries, of which the kernel may map a whole huge page for one touched byte.
+constexpr uint64_t kProcessBaseBytes = 31 * kMiB / 2;
 constexpr uint64_t kBytesPerThread = 64 * kKiB;
 constexpr uint64_t kBytesPerTensor = 400;        // its name and shape, in the program and in the checkpoint's headers
 constexpr uint64_t kBytesPerCodedTensor = 1300;  // with its scales' headers, and its reader

@@ -114,7 +114,8 @@ void Panels::pack_scales(std::byte* block, int lane, const CodedRows& rows, int 
     scales[group] = rows.scales[from];
     if (coding_.offsets) offsets[group] = rows.offsets[from];
     if (coding_.scales == Nibbles) scales[group] += 16 * offsets[group];
-    if ((left -= coding_.group) > 0) continue;
+    left -= coding_.group;
+    if (left > 0) continue;
     left = rows.coding.group;
     ++from;
   }

@@ -74,7 +74,8 @@ Line fit(const Coding& coding, std::span<const float> numbers) {
 // Turns the values into whole multiples of a float16, which it returns.
 float factor_out(std::span<float> values, float top) {
   float extreme = 0;
-  for (const float value : values) extreme = std::isnan(extreme) || std::abs(value) <= std::abs(extreme) ? extreme : value;
+  for (const float value : values)
+    extreme = std::isnan(extreme) || std::abs(value) <= std::abs(extreme) ? extreme : value;
   // Float16 is coarse near zero, and a factor that is too small would clip.
   const uint16_t bits = to_f16(extreme / top);
   const float factor = from_f16(bits + (std::abs(from_f16(bits)) < std::abs(extreme / top) ? 1 : 0));
@@ -89,7 +90,8 @@ void round_scales(const Coding& coding, std::span<float> values, float* factors)
     if (coding.scales == F16) values[i] = from_f16(to_f16(values[i]));
     if (coding.scales == BF16) values[i] = from_bf16(to_bf16(values[i]));
     if (coding.has_blocks() && i % per_block == 0) {
-      *factors++ = factor_out(values.subspan(i, std::min(per_block, values.size() - i)), coding.scales == Bytes ? 127 : 15);
+      *factors++ =
+          factor_out(values.subspan(i, std::min(per_block, values.size() - i)), coding.scales == Bytes ? 127 : 15);
     }
   }
 }
@@ -102,7 +104,8 @@ uint8_t nearest_fp8(float value) {
 
 uint8_t nearest_iq4(float value) {
   int code = 0;
-  for (size_t i = 1; i < kIq4Levels.size(); ++i) code += 2 * value > static_cast<float>(kIq4Levels[i - 1] + kIq4Levels[i]) ? 1 : 0;
+  for (size_t i = 1; i < kIq4Levels.size(); ++i)
+    code += 2 * value > static_cast<float>(kIq4Levels[i - 1] + kIq4Levels[i]) ? 1 : 0;
   return code;
 }
 

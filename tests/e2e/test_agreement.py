@@ -12,6 +12,8 @@ from support.mtp import make_mtp_checkpoint
 from support.server import Server, dummy, plan, refusal
 
 MIB = 2**20
+# Resident code varies by 2 MiB with the state of the page cache, so the models must weigh well more than that.
+LARGE = {"vocab_size": 60000, "tie_word_embeddings": False}
 # Each is given with this chance, and takes one of these values.
 FLAGS = {
     "--max-total-tokens": (0.4, [16, 100, 512, "4k", "400k"]),
@@ -36,17 +38,17 @@ FLAGS = {
 def checkpoints(tmp_path_factory):
     """Each is a model and the flags that go with it."""
     new = tmp_path_factory.mktemp
-    plain = {name: make_checkpoint(new(name), name) for name in ARCHITECTURES}
+    plain = {name: make_checkpoint(new(name), name, **LARGE) for name in ARCHITECTURES}
     sizes = {"hidden_size": 256, "moe_intermediate_size": 256, "num_experts": 3, "mlp_only_layers": []}
-    even = make_checkpoint(new("even"), "qwen3_moe", "float32", **sizes)
+    even = make_checkpoint(new("even"), "qwen3_moe", "float32", **sizes, **LARGE | {"vocab_size": 16000})
     exports = [write(plain["deepseek_v3"], new("export")) for write in [quantised.fp8_block, quantised.modelslim]]
     exports.append(ktransformers.convert(quantised.Export(even, even), new("experts"), bits=4, parts=2))
     gguf = Conversion(even, new("gguf") / "weights", [Type.Q4_K, Type.Q6_K]).write(new("gguf") / "model.gguf")
     return [
         *([model] for model in [*plain.values(), gguf]),
         *([export.folder, *export.flags] for export in exports),
-        [make_mtp_checkpoint(new("mtp")), "--speculative-algorithm", "NEXTN"],
-        [even, "--speculative-algorithm", "STANDALONE", "--speculative-draft-model-path", plain["qwen3"]],
+        [make_mtp_checkpoint(new("mtp"), **LARGE), "--speculative-algorithm", "NEXTN"],
+        [plain["qwen3_moe"], "--speculative-algorithm", "STANDALONE", "--speculative-draft-model-path", plain["qwen3"]],
     ]
 
 
@@ -60,7 +62,7 @@ def draw_flags(draw):
         if draw.random() < chance:
             flags += [word for word in [flag, draw.choice(values)] if word is not None]
     if draw.random() < 0.25:
-        flags += dummy(vocab_size=draw.choice([5000, 30000, 10**6]))
+        flags += dummy(vocab_size=draw.choice([70000, 10**5, 10**6]))
     return flags
 
 
@@ -79,7 +81,7 @@ def test_no_checkpoint_is_refused_for_its_own_sake(checkpoints):
 def test_serve_does_what_the_plan_says(checkpoints, tmp_path, seed):
     draw = random.Random(seed)
     folder, *flags = draw.choice(checkpoints) + draw_flags(draw)
-    env = in_cgroup(tmp_path, draw.randrange(46 * MIB, 96 * MIB))
+    env = in_cgroup(tmp_path, draw.randrange(64 * MIB, 176 * MIB))
     report = plan(folder, *flags, env=env)
     if not report["ok"]:
         start = time.monotonic()

@@ -309,7 +309,7 @@ def test_a_description_may_be_inlined_in_the_config(export, tmp_path):
 
 
 def test_an_mtp_layer_that_was_appended_unquantised_drafts(tmp_path):
-    whole = mtp.make_mtp_checkpoint(tmp_path / "whole", "bfloat16")
+    whole = mtp.make_mtp_checkpoint(tmp_path / "whole")
     folder = quantised.modelslim(mtp.without_layer(whole, shutil.copytree(whole, tmp_path / "main")), tmp_path).folder
     drafting = ["--speculative-algorithm", "NEXTN"]
     assert "MTP" in notes(folder, *drafting)

@@ -23,9 +23,9 @@ def read(folder):
     return load_file(folder / "model.safetensors"), json.loads((folder / "config.json").read_text())
 
 
-def make_mtp_checkpoint(folder, architecture="deepseek_v3"):
+def make_mtp_checkpoint(folder, architecture="deepseek_v3", **overrides):
     """In float32. The MTP layer is one more ordinary layer and the tensors around it."""
-    tensors, config = read(make_checkpoint(folder, architecture, "float32", num_hidden_layers=LAYERS + 1))
+    tensors, config = read(make_checkpoint(folder, architecture, "float32", num_hidden_layers=LAYERS + 1, **overrides))
     width = config["hidden_size"]
     generator = torch.Generator().manual_seed(1)
     norms = ("enorm", "hnorm", "shared_head.norm")

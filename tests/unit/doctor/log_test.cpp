@@ -32,6 +32,7 @@ TEST(Patterns, AgreeWithAPlainSearch) {
   };
   for (int round = 0; round < 100; ++round) {
     const std::string a = word(4), b = word(4), c = word(4), d = word(2);
+    // NOLINTNEXTLINE(performance-inefficient-string-concatenation)
     const std::vector<std::string> texts{a, b + " & " + c, "^" + d + " | " + a + "$"};
     PatternSet patterns(std::vector<std::string_view>(texts.begin(), texts.end()));
     for (int trial = 0; trial < 20; ++trial) {

@@ -125,10 +125,9 @@ HWY_INLINE void for_blocks(const Product& product, int width, auto body) {
 
   std::fill_n(product.sums, product.operands.size() * product.columns, 0.0F);
   for (int column = 0, input = 0; column < product.columns && input < inputs;) {
-    int next_column = column;
-    int next_input = input;
-    if (streamed && (next_input += coded::kBlockInputs) >= inputs) next_input = 0, next_column += width;
-    if (!streamed && (next_column += width) >= product.columns) next_column = 0, next_input += coded::kBlockInputs;
+    const bool down = streamed ? input + coded::kBlockInputs < inputs : column + width >= product.columns;
+    const int next_column = !down ? column + width : streamed ? column : 0;
+    const int next_input = down ? input + coded::kBlockInputs : streamed ? 0 : input;
     const ptrdiff_t here = offset_of(column, input);
     const ptrdiff_t ahead = offset_of(next_column, next_input) - here;
     for (int p = 0; p * kPanelRows < width; ++p) {

@@ -113,7 +113,7 @@ HWY_NOINLINE HWY_FLATTEN void coded_tile(const CodedTile& given) {
       block.each([](Ints& sum, int, int) HWY_ATTR { sum = hn::Zero(kInts); });
     }
 #pragma GCC unroll 1
-    while (place < end) add_span(false);
+    while (place < end) add_span(false);  // NOLINT(bugprone-infinite-loop): add_span() moves `place`
 
     float* totals = opaque(tile.sums);
     unrolled<Rows>([&](int r) HWY_ATTR {
