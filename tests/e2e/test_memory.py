@@ -13,7 +13,8 @@ WIDE_MTP = {"hidden_size": 2048, "num_hidden_layers": 1, "num_nextn_predict_laye
 @pytest.mark.parametrize(
     ("model", "flags"),
     [
-        ("tiny_llama", []),
+        # Every slot is filled, since the plan counts a request on each.
+        ("tiny_llama", ["--max-running-requests", 16, "--max-total-tokens", 32768]),
         ("tiny_llama", ["--context-length", 32, "--device", "reference", *dummy(vocab_size=20000)]),
         ("tiny_llama", ["--context-length", 256, "--kt-cpuinfer", 4, *dummy(hidden_size=768, intermediate_size=8192)]),
         ("tiny_llama", ["--speculative-algorithm", "NEXTN", "--context-length", 512, *dummy(**WIDE_MTP)]),
@@ -29,6 +30,7 @@ def test_the_peak_under_a_full_pool_is_within_a_tenth_of_the_plan(request, model
         prompts = [[5 + slot] * (context - 8) for slot in range(pool // context)]
         replies = server.generate(input_ids=prompts, sampling_params={"max_new_tokens": 8, "ignore_eos": True})
         assert [len(reply["output_ids"]) for reply in replies] == [8] * len(prompts)
+        print(f"{peak_bytes(server)} bytes of {report['host']['planned_bytes']}")
         assert peak_bytes(server) == pytest.approx(report["host"]["planned_bytes"], rel=0.1)
 
 
