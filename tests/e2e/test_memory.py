@@ -15,7 +15,7 @@ WIDE_MTP = {"hidden_size": 2048, "num_hidden_layers": 1, "num_nextn_predict_laye
     [
         # Every slot is filled, since the plan counts a request on each.
         ("tiny_llama", ["--max-running-requests", 16, "--max-total-tokens", 32768]),
-        ("tiny_llama", ["--context-length", 32, "--device", "reference", *dummy(vocab_size=20000)]),
+        ("tiny_llama", ["--context-length", 32, "--device", "reference", *dummy(vocab_size=60000)]),
         ("tiny_llama", ["--context-length", 256, "--kt-cpuinfer", 4, *dummy(hidden_size=768, intermediate_size=8192)]),
         ("tiny_llama", ["--speculative-algorithm", "NEXTN", "--context-length", 512, *dummy(**WIDE_MTP)]),
         ("real_model", ["--context-length", 64, "--quantization", "w8a8_int8"]),
